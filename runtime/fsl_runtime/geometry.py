@@ -1,4 +1,4 @@
-"""Boxes and masks: checking the caller's, and converting between them."""
+"""Boxes and masks: measuring them, converting between them, and checking the caller's."""
 
 import math
 from collections.abc import Sequence
@@ -23,6 +23,28 @@ def cut(pixels: np.ndarray, box: Box) -> np.ndarray:
 
 def bounding_box(mask: np.ndarray) -> Box:
     return Box(*cv2.boundingRect(mask.astype(np.uint8)))
+
+
+def centre(box: Box) -> tuple[float, float]:
+    return box.x + box.width / 2, box.y + box.height / 2
+
+
+def area(box: Box) -> int:
+    return box.width * box.height
+
+
+def shared_area(a: Box, b: Box) -> int:
+    width = min(a.x + a.width, b.x + b.width) - max(a.x, b.x)
+    height = min(a.y + a.height, b.y + b.height) - max(a.y, b.y)
+    return max(width, 0) * max(height, 0)
+
+
+def overlaps(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> np.ndarray:
+    """The intersection over union of every pair of boxes."""
+    a, b = np.array(first, float).reshape(-1, 1, 4), np.array(second, float).reshape(1, -1, 4)
+    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(min=0).prod(axis=2)
+    return shared / np.maximum(a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2) - shared, 1e-9)
 
 
 def checked_box(box: BoxLike, picture: Picture) -> Box:

@@ -4,10 +4,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsl_edge import FslEdgeError
-from fsl_runtime.geometry import checked_box, checked_mask, cut
+from fsl_runtime.geometry import area, checked_box, checked_mask, cut, overlaps, shared_area
 from fsl_runtime.images import Picture
+from fsl_runtime.results import Box
 
 PICTURE = Picture(np.zeros((60, 80, 3), np.uint8), "bench.jpg")
+BOXES = st.builds(Box, st.integers(0, 30), st.integers(0, 30), st.integers(1, 30), st.integers(1, 30))
+
+
+@given(BOXES, BOXES)
+def test_overlaps_agree_with_counting_pixels(a, b):
+    cover = np.zeros((60, 60), int)
+    cut(cover, a)[:] += 1
+    cut(cover, b)[:] += 1
+    assert shared_area(a, b) == (cover == 2).sum()
+    assert area(a) + area(b) == cover.sum()
+    assert overlaps([a], [b]).item() == pytest.approx((cover == 2).sum() / (cover > 0).sum())
 
 
 @given(st.floats(-20, 78), st.floats(-20, 58), st.floats(22, 200), st.floats(22, 200))

@@ -1,11 +1,11 @@
 """Tracks: which find continues which, and the events of their lives."""
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fsl_runtime.geometry import centre, overlaps
 from fsl_runtime.results import Box, Event, Match
 from fsl_runtime.tracking.votes import Votes
 
@@ -17,14 +17,6 @@ NAMED_REACH = 3.0
 MAX_CLEAR_OVERLAP = 0.05
 # Low, because the box of a thing that is being hidden slides away from its path.
 VELOCITY_SMOOTHING = 0.2
-
-
-def overlaps(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> np.ndarray:
-    """The intersection over union of every pair of boxes."""
-    a, b = np.array(first, float).reshape(-1, 1, 4), np.array(second, float).reshape(1, -1, 4)
-    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(min=0).prod(axis=2)
-    return shared / np.maximum(a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2) - shared, 1e-9)
 
 
 @dataclass(eq=False)
@@ -124,7 +116,7 @@ class Tracks:
 
     def move(self, track: Track, place: Match) -> None:
         frames = self.index - track.seen_at[0]
-        (old_x, old_y), (x, y) = _centre(track.place.box), _centre(place.box)
+        (old_x, old_y), (x, y) = centre(track.place.box), centre(place.box)
         if frames:
             speed_x, speed_y = track.velocity
             trust = max(1 / (self.index - track.started_at), VELOCITY_SMOOTHING)
@@ -155,7 +147,7 @@ class Tracks:
 
     def _affinity(self, look: Match, track: Track, expected: Box, overlap: float) -> float:
         if look.label is not None and look.label == track.announced:
-            (x, y), (expected_x, expected_y) = _centre(look.box), _centre(expected)
+            (x, y), (expected_x, expected_y) = centre(look.box), centre(expected)
             distance = max(abs(x - expected_x), abs(y - expected_y)) / max(expected.width, expected.height)
             return 2 + overlap - distance / NAMED_REACH if distance < NAMED_REACH else 0
         if overlap < MIN_OVERLAP:
@@ -208,7 +200,3 @@ class Tracks:
     def _end(self, track: Track) -> None:
         self.all.remove(track)
         self._events.append(Event("left", track.id, track.announced))
-
-
-def _centre(box: Box) -> tuple[float, float]:
-    return box.x + box.width / 2, box.y + box.height / 2
