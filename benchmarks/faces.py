@@ -4,6 +4,7 @@ usage: python benchmarks/faces.py DATA DETECTOR.onnx EMBEDDER.onnx finds|strange
 """
 
 import contextlib
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -22,6 +23,12 @@ from fsl_runtime.results import Box
 
 FULL_HD = (1920, 1080)
 LFW_CENTRE, LFW_FACE_HEIGHT = (75, 65, 100, 120), 125
+
+
+def face_weights() -> tuple[str, str]:
+    """The detector and the embedder that the tests use."""
+    models = Path(os.environ["FSL_EDGE_TEST_MODELS"])
+    return str(models / "face_detection_yunet_2023mar.onnx"), str(models / "mobilefacenet_test.onnx")
 
 
 @contextlib.contextmanager

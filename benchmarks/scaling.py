@@ -7,13 +7,11 @@ import contextlib
 import functools
 import itertools
 import sqlite3
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from timing import photo_frames, race
+from timing import photo_frames, race, run_parts
 
 from fsl_edge import Box, Recognizer
 from fsl_edge.reports.bench.runner import fill_gallery
@@ -109,9 +107,4 @@ def folder(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"host": host, "gallery": gallery, "folder": folder}
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
-        sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as temporary:
-        for part in sys.argv[2:] or parts:
-            parts[part](Path(sys.argv[1]), Path(temporary))
+    run_parts({"host": host, "gallery": gallery, "folder": folder}, __doc__)

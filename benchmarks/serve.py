@@ -19,13 +19,14 @@ import psutil
 
 from fsl_edge import Recognizer
 
+COMMAND = Path(sys.executable).with_name("fsl-edge")
 CLIENTS = 16
 ROUNDS, CALLS = 10, 30
 
 
 @contextlib.contextmanager
 def serving(gallery: Path) -> Iterator[tuple[int, psutil.Process]]:
-    command = [Path(sys.executable).with_name("fsl-edge"), "serve", "-g", gallery, "--port", "0"]
+    command = [COMMAND, "serve", "-g", gallery, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             port = next(found[1] for line in server.stderr if (found := re.search(r":(\d+)/$", line)))
@@ -34,10 +35,15 @@ def serving(gallery: Path) -> Iterator[tuple[int, psutil.Process]]:
             server.terminate()
 
 
-def post(connection: http.client.HTTPConnection, jpeg: bytes) -> tuple[int, dict]:
-    connection.request("POST", "/api/recognize", jpeg, {"Content-Type": "image/jpeg"})
+def call(connection: http.client.HTTPConnection, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
+    connection.request(method, path, body, {"Content-Type": "image/jpeg" if method == "POST" else "application/json"})
     response = connection.getresponse()
-    return response.status, json.loads(response.read())
+    return response.status, response.read()
+
+
+def post(connection: http.client.HTTPConnection, jpeg: bytes) -> tuple[int, dict]:
+    status, answer = call(connection, "POST", "/api/recognize", jpeg)
+    return status, json.loads(answer)
 
 
 def overhead(recognizer: Recognizer, port: int, jpegs: list[bytes]) -> None:
