@@ -13,7 +13,7 @@ from fsl_runtime.errors import SourceError
 from fsl_runtime.sources.addresses import Address
 from fsl_runtime.sources.frame import Frame, Frames
 from fsl_runtime.sources.read_ahead import POLL_SECONDS
-from fsl_runtime.sources.video_file import recorded_frames
+from fsl_runtime.sources.video_file import picture_reader, recorded_frames
 
 OPEN_SECONDS = 10.0
 STALL_SECONDS = 5.0
@@ -61,10 +61,10 @@ def read_camera(address: Address, unwanted: Callable[[], bool]) -> Frames:
 
 def _fresh_frames(capture: cv2.VideoCapture) -> Iterator[tuple[float, np.ndarray]]:
     """Each frame with the clock's time, until the source ends or stalls."""
-    failures = 0
+    read, failures = picture_reader(capture), 0
     while failures < MAX_FAILURES:
         asked = time.monotonic()
-        pixels = capture.read()[1]
+        pixels = read()
         now = time.monotonic()
         if now - asked >= 0.95 * STALL_SECONDS:
             return  # after a timeout, the decoder hands out old frames that it held back

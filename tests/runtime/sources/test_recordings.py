@@ -1,4 +1,5 @@
 import os
+import struct
 import threading
 import time
 
@@ -67,6 +68,23 @@ def test_files_whose_frame_count_misleads_are_whole(clips, tmp_path, name, befor
     times = [frame.timestamp for frame in read(tmp_path / name)]
     assert len(times) == count
     assert times[0] == 0 and min(np.diff(times)) > 0
+
+
+@pytest.mark.parametrize(
+    ("stored", "rotation"),
+    [("hflip,vflip", 180), ("scale=80:120", 0), ("transpose=2,scale=60:160", 270), ("setsar=101/100", 0)],
+    ids=["upside down", "half width", "half width, on its side", "nearly square"],
+)
+def test_frames_are_as_a_player_shows_them(clips, tmp_path, stored, rotation):
+    ffmpeg("-i", clips / "master.mp4", "-frames:v", 2, "-vf", stored, tmp_path / "stored.mp4")
+    # A track's matrix, since the option that sets it differs between FFmpeg's releases.
+    cosine, sine = (round(65536 * function(np.radians(rotation))) for function in (np.cos, np.sin))
+    content = bytearray((tmp_path / "stored.mp4").read_bytes())
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, cosine, -sine, 0, sine, cosine)
+    (tmp_path / "stored.mp4").write_bytes(content)
+    shown, truth = read(tmp_path / "stored.mp4")[0].pixels, read(clips / "master.mp4")[0].pixels
+    assert shown.shape == truth.shape
+    assert cv2.absdiff(shown, truth).mean() < 20
 
 
 @pytest.mark.parametrize("name", ["plain.mp4", "plain.mkv", "plain.avi"])
