@@ -25,6 +25,30 @@ def bounding_box(mask: np.ndarray) -> Box:
     return Box(*cv2.boundingRect(mask.astype(np.uint8)))
 
 
+def inner_point(mask: np.ndarray, box: Box) -> tuple[int, int]:
+    """(x, y) of the mask's pixel that is farthest from its edge. `box` is its bounding box."""
+    inside = cut(mask, box)
+    step = max(box.width, box.height) // 256 + 1
+    step = step if inside[::step, ::step].any() else 1
+    depth = cv2.distanceTransform(np.pad(inside[::step, ::step], 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    deepest = np.argwhere(depth >= 0.95 * depth.max())  # a ridge, in a long thing: take its middle
+    row, column = deepest[np.square(deepest - deepest.mean(axis=0)).sum(axis=1).argmin()].tolist()
+    return box.x + column * step, box.y + row * step
+
+
+def clipped(box: Box, pixels: np.ndarray) -> Box:
+    """The part of the box that lies in the picture, which may have no area."""
+    left, top = max(box.x, 0), max(box.y, 0)
+    right, bottom = min(box.x + box.width, pixels.shape[1]), min(box.y + box.height, pixels.shape[0])
+    return Box(left, top, max(right - left, 0), max(bottom - top, 0))
+
+
+def around(box: Box, reach: float, pixels: np.ndarray) -> Box:
+    """The box grown on each side by `reach` times its longer side, within the picture."""
+    step = round(reach * max(box.width, box.height))
+    return clipped(Box(box.x - step, box.y - step, box.width + 2 * step, box.height + 2 * step), pixels)
+
+
 def centre(box: Box) -> tuple[float, float]:
     return box.x + box.width / 2, box.y + box.height / 2
 
@@ -51,20 +75,20 @@ def checked_box(box: BoxLike, picture: Picture) -> Box:
     """Round to pixels and clip to the picture, since detectors' boxes often reach over its edge."""
     try:
         x, y, width, height = map(float, np.asarray(box, float))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The box {box!r} is not four numbers: (x, y, width, height).") from error
     shown = f"({x:g}, {y:g}, {width:g}, {height:g})"
     if not math.isfinite(x + y + width + height) or width < 1 or height < 1 or (width, height) == (1, 1):
         raise InputError(f"The box {shown} has no area. Give (x, y, width, height) in pixels, not fractions.")
-    rows, columns = picture.pixels.shape[:2]
-    left, top = max(math.floor(x + 0.5), 0), max(math.floor(y + 0.5), 0)
-    right, bottom = min(math.floor(x + width + 0.5), columns), min(math.floor(y + height + 0.5), rows)
-    if right <= left or bottom <= top:
+    left, top, right, bottom = (math.floor(edge + 0.5) for edge in (x, y, x + width, y + height))
+    inside = clipped(Box(left, top, right - left, bottom - top), picture.pixels)
+    if not area(inside):
+        rows, columns = picture.pixels.shape[:2]
         raise InputError(
             f"The box {shown} lies outside {picture.name}, which is {columns}x{rows}. "
             "Give (x, y, width, height) in that image's pixels."
         )
-    return Box(left, top, right - left, bottom - top)
+    return inside
 
 
 def checked_mask(mask: np.ndarray, picture: Picture) -> np.ndarray:

@@ -39,6 +39,7 @@ def test_a_box_that_touches_the_picture_is_clipped_to_it(x, y, width, height):
         ((0.1, 0.1, 0.5, 0.5), "not fractions"),
         ((0, 0, float("nan"), 10), "no area"),
         ((1, 2, 3), "four numbers"),
+        ((1, 2, 3, 10**400), "four numbers"),
         ("1234", "four numbers"),
         (5, "four numbers"),
     ],

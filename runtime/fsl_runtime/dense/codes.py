@@ -13,7 +13,7 @@ import numpy as np
 
 from fsl_runtime.dense.patches import GREY, PatchEncoder
 from fsl_runtime.embedder import unit
-from fsl_runtime.geometry import bounding_box
+from fsl_runtime.geometry import bounding_box, centre
 from fsl_runtime.resizing import resize
 
 
@@ -115,13 +115,13 @@ def _draw(
     scale = sheet.fill * min(width, height) / max(box.width, box.height)
     scaled = (math.ceil(pixels.shape[1] * scale), math.ceil(pixels.shape[0] * scale))
     layers = np.dstack([resize(pixels, scaled), resize(mask.astype(np.uint8) * 255, scaled)])
-    centre = ((box.x + box.width / 2) * scale, (box.y + box.height / 2) * scale)
+    middle = [place * scale for place in centre(box)]
     picture, masks = np.zeros((size[1], size[0], 3), np.uint8), []
     for number, degrees in enumerate(sheet.degrees):
         row, column = divmod(number, sheet.columns)
         tile = np.s_[row * height : (row + 1) * height, column * width : (column + 1) * width]
-        move = cv2.getRotationMatrix2D(centre, degrees, 1)
-        move[:, 2] += np.subtract((width / 2, height / 2), centre)
+        move = cv2.getRotationMatrix2D(middle, degrees, 1)
+        move[:, 2] += np.subtract((width / 2, height / 2), middle)
         turned = cv2.warpAffine(layers, move, (width, height), borderValue=(GREY, GREY, GREY, 0))
         picture[tile] = turned[..., :3]
         masks.append(np.zeros(picture.shape[:2], bool))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fsl_runtime.dense.edges import outline
 from fsl_runtime.dense.patches import PatchEncoder
-from fsl_runtime.geometry import bounding_box, cut
+from fsl_runtime.geometry import area, around, bounding_box, cut
 from fsl_runtime.results import Box
 
 # The background is learnt from a band around the box, this share of its longer side wide.
@@ -15,21 +15,13 @@ APART = 0.2
 MIN_SHARE = 0.01
 
 
-def around(box: Box, reach: float, pixels: np.ndarray) -> Box:
-    """The box grown on each side by `reach` times its longer side, within the picture."""
-    step = round(reach * max(box.width, box.height))
-    left, top = max(box.x - step, 0), max(box.y - step, 0)
-    right, bottom = min(box.x + box.width + step, pixels.shape[1]), min(box.y + box.height + step, pixels.shape[0])
-    return Box(left, top, right - left, bottom - top)
-
-
 def cut_out(encoder: PatchEncoder, pixels: np.ndarray, box: Box) -> np.ndarray | None:
     """A mask of the picture's size, or None if nothing in the box stands out from what is around it."""
     mask = _separate(encoder, pixels, box)
-    if mask.sum() < MIN_SHARE * box.width * box.height:
+    if mask.sum() < MIN_SHARE * area(box):
         return None
     tight = bounding_box(mask)
-    if tight.width * tight.height < 0.5 * box.width * box.height:
+    if area(tight) < 0.5 * area(box):
         # A loose box, or a plain photo, shows little of the background next to the thing: look again, closer.
         closer = _separate(encoder, pixels, around(tight, 0.06, pixels)) & mask
         if closer.sum() > mask.sum() / 4:

@@ -38,17 +38,6 @@ def outline(pixels: np.ndarray, patches: Patches, region: np.ndarray, margins: n
     return window, cv2.resize(levels, (window.width, window.height)) >= 128
 
 
-def inner_point(mask: np.ndarray, box: Box) -> tuple[int, int]:
-    """(x, y) of the mask's pixel that is farthest from its edge. `box` is its bounding box."""
-    inside = cut(mask, box)
-    step = max(box.width, box.height) // 256 + 1
-    step = step if inside[::step, ::step].any() else 1
-    depth = cv2.distanceTransform(np.pad(inside[::step, ::step], 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    deepest = np.argwhere(depth >= 0.95 * depth.max())  # a ridge, in a long thing: take its middle
-    row, column = deepest[np.square(deepest - deepest.mean(axis=0)).sum(axis=1).argmin()].tolist()
-    return box.x + column * step, box.y + row * step
-
-
 def _colour_odds(image: np.ndarray, odds: np.ndarray) -> np.ndarray:
     """For each pixel, the log odds that its colour is the thing's, given the odds so far."""
     bins = (image // (256 // BINS)).astype(np.int32) @ np.array([BINS**2, BINS, 1])

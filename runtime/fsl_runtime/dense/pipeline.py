@@ -9,12 +9,12 @@ import numpy as np
 from fsl_runtime.dense import shot_pictures
 from fsl_runtime.dense.codes import code_of, details_of
 from fsl_runtime.dense.cutout import cut_out
-from fsl_runtime.dense.edges import inner_point, outline
+from fsl_runtime.dense.edges import outline
 from fsl_runtime.dense.matcher import CodeMatcher
 from fsl_runtime.dense.patches import PatchEncoder
 from fsl_runtime.errors import InputError
 from fsl_runtime.finders.crop import CropFinder
-from fsl_runtime.geometry import bounding_box, cut, whole
+from fsl_runtime.geometry import bounding_box, cut, inner_point, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.matching.decision import decide
 from fsl_runtime.pipeline import Draft, Pipeline

@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fsl_runtime.dense.cutout import around
 from fsl_runtime.errors import InputError
-from fsl_runtime.geometry import bounding_box, cut
+from fsl_runtime.geometry import around, bounding_box, cut
 from fsl_runtime.images import Picture
 from fsl_runtime.resizing import resize
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from fsl_runtime.geometry import bounding_box, cut
+from fsl_runtime.geometry import area, bounding_box, clipped, cut, inner_point
 from fsl_runtime.images import Picture
 from fsl_runtime.pipeline import Pipeline
-from fsl_runtime.results import Box, Match
+from fsl_runtime.results import Match
 from fsl_runtime.tracking.followers import FrameFollower
 from fsl_runtime.tracking.tracks import Track, Tracks
 
@@ -72,7 +72,7 @@ class _Template:
             return None
         right, down = np.round(corner + np.array(best) * self.step - self.found.box[:2]).astype(int).tolist()
         self.shift = (right, down)
-        return _shifted(self.found, right, down, frame.shape[1], frame.shape[0])
+        return _shifted(self.found, right, down, frame)
 
 
 def _sample(frame: np.ndarray, x: float, y: float, step: float, size: tuple[int, int]) -> np.ndarray:
@@ -83,24 +83,22 @@ def _sample(frame: np.ndarray, x: float, y: float, step: float, size: tuple[int,
     return cv2.resize(double, size, interpolation=cv2.INTER_AREA)
 
 
-def _shifted(match: Match, right: int, down: int, columns: int, rows: int) -> Match | None:
+def _shifted(match: Match, right: int, down: int, frame: np.ndarray) -> Match | None:
     """The match moved and clipped to the frame; None if nothing of it is left."""
-    x, y, width, height = match.box
-    left, top = max(x + right, 0), max(y + down, 0)
-    box = Box(left, top, min(x + right + width, columns) - left, min(y + down + height, rows) - top)
-    if box.width < 1 or box.height < 1:
+    box = clipped(match.box._replace(x=match.box.x + right, y=match.box.y + down), frame)
+    if not area(box):
         return None
     if match.mask is None:
         return replace(match, box=box)
-    inside = cut(match.mask, box._replace(x=left - right, y=top - down))
+    inside = cut(match.mask, box._replace(x=box.x - right, y=box.y - down))
     if not inside.any():
         return None
+    rows, columns = frame.shape[:2]
     mask = np.zeros((rows, columns), bool)
     cut(mask, box)[:] = inside
+    tight = bounding_box(inside)
+    box = tight._replace(x=box.x + tight.x, y=box.y + tight.y)
     point = match.point and (match.point[0] + right, match.point[1] + down)
     if point and not (0 <= point[0] < columns and 0 <= point[1] < rows):
-        depth = cv2.distanceTransform(np.pad(inside, 1).astype(np.uint8), cv2.DIST_L2, 3)
-        column, row = cv2.minMaxLoc(depth)[3]
-        point = (left + column - 1, top + row - 1)
-    tight = bounding_box(inside)
-    return replace(match, box=tight._replace(x=left + tight.x, y=top + tight.y), mask=mask, point=point)
+        point = inner_point(mask, box)
+    return replace(match, box=box, mask=mask, point=point)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsl_runtime.dense import shot_pictures
-from fsl_runtime.dense.edges import inner_point, outline
+from fsl_runtime.dense.edges import outline
 from fsl_runtime.dense.patches import Patches
-from fsl_runtime.geometry import bounding_box, cut
+from fsl_runtime.geometry import bounding_box, cut, inner_point
 from fsl_runtime.images import Picture, load_image
 
 

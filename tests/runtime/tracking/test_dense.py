@@ -33,7 +33,7 @@ def test_a_mask_is_carried_along_with_its_thing(photos, step):
 
 @given(st.integers(-220, 220), st.integers(-180, 180))
 def test_a_carried_match_stays_consistent_at_the_edge_of_the_frame(right, down):
-    moved, expected = _shifted(found_at(150, 100), right, down, 320, 240), disc(150 + right, 100 + down)
+    moved, expected = _shifted(found_at(150, 100), right, down, disc(0, 0)), disc(150 + right, 100 + down)
     assert (moved is not None) == expected.any()
     if moved:
         assert (moved.mask == expected).all()
