@@ -7,7 +7,7 @@ import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -15,21 +15,17 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from fsl_runtime.errors import InputError
 
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsProfile
+    from PIL.ImageFile import ImageFile
+
 ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
 MAX_MEGAPIXELS = 150
 # Named, because Pillow would otherwise hand PostScript to an outside program.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "HEIF", "WEBP", "TIFF", "AVIF", "JPEG2000")
-# What makes a picture upright, for each EXIF orientation.
-TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+# What makes a picture upright, for each EXIF orientation: whether to transpose it, and then OpenCV's code for a flip.
+TURNS = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
 
 @dataclass(frozen=True)
@@ -76,10 +72,14 @@ def readable_formats() -> list[str]:
 
 def _decode(stream: IO[bytes], name: str) -> Picture:
     try:
-        return _from_pillow(Image.open(stream, formats=readable_formats()), name)
+        image = Image.open(stream, formats=readable_formats())
     except UnidentifiedImageError as error:
         cause = "is not an image in a known format" if stream.seek(0, io.SEEK_END) else "is empty"
         raise InputError(f"{name} {cause}. Give a JPEG, PNG, HEIC, WebP, TIFF or BMP picture.") from error
+    if image.format in ("JPEG", "MPO") and image.mode == "RGB" and _foreign_profile(image) is None:
+        _check_size(*image.size, name)
+        return Picture(_upright(_jpeg_pixels(image), image), name)
+    return _from_pillow(image, name)
 
 
 def _too_large(name: str) -> InputError:
@@ -93,28 +93,38 @@ def _check_size(width: int, height: int, name: str) -> None:
         raise InputError(f"{name} has no pixels ({width}x{height}). Check the crop or capture that made it.")
 
 
-def _from_pillow(image: Image.Image, name: str) -> Picture:
-    _check_size(*image.size, name)
-    image.load()
-    image = _upright(image)
-    if image.mode == "F":
+def _jpeg_pixels(image: "ImageFile") -> np.ndarray:
+    """Decodes into NumPy's memory. Filling Pillow's own, and copying that out, takes up to three times as long."""
+    assert image.fp
+    image.fp.seek(0)
+    rgbx = np.empty((image.height, image.width, 4), np.uint8)
+    shared = Image.frombuffer("RGBX", image.size, rgbx, "raw", "RGBX", 0, 1)
+    shared.frombytes(image.fp.read(), "jpeg", "RGB", "")
+    # An image that has stopped sharing its buffer is no longer marked read-only.
+    return cv2.cvtColor(rgbx if shared.readonly else np.asarray(shared), cv2.COLOR_RGBA2BGR)
+
+
+def _from_pillow(original: Image.Image, name: str) -> Picture:
+    _check_size(*original.size, name)
+    original.load()
+    if original.mode == "F":
         raise InputError(f"{name} holds floating-point pixels, whose range is unknown. Save it with 8 or 16 bits.")
-    if image.mode.startswith("I"):
-        image = _to_eight_bits(image, name)
+    image = _to_eight_bits(original, name) if original.mode.startswith("I") else original
     if image.has_transparency_data:
-        return _on_white(cv2.cvtColor(np.asarray(_to_srgb(image, "RGBA")), cv2.COLOR_RGBA2BGRA), name)
-    image = _to_srgb(image, "RGB")
-    pixels = np.frombuffer(image.tobytes("raw", "BGR"), np.uint8)
-    return Picture(pixels.reshape(image.height, image.width, 3), name)
+        bgra = cv2.cvtColor(np.asarray(_to_srgb(image, "RGBA")), cv2.COLOR_RGBA2BGRA)
+        return _on_white(_upright(bgra, original), name)
+    pixels = np.frombuffer(_to_srgb(image, "RGB").tobytes("raw", "BGR"), np.uint8)
+    return Picture(_upright(pixels.reshape(image.height, image.width, 3), original), name)
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _upright(pixels: np.ndarray, image: Image.Image) -> np.ndarray:
     """Pillow's `exif_transpose` writes every tag again, and fails on the wrongly typed ones that cameras leave."""
     try:
-        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        transposed, flip = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), (False, None))
     except (SyntaxError, ValueError, struct.error):  # viewers, too, pass over EXIF data that they cannot read
-        return image
-    return image if turn is None else image.transpose(turn)
+        return pixels
+    pixels = cv2.transpose(pixels) if transposed else pixels
+    return pixels if flip is None else cv2.flip(pixels, flip)
 
 
 def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
@@ -128,21 +138,26 @@ def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
     return grey
 
 
-def _to_srgb(image: Image.Image, mode: str) -> Image.Image:
-    """Apply the colour profile, as phones (Display P3) and print tools (CMYK) embed one."""
-    icc = image.info.get("icc_profile")
-    if image.mode not in (mode, "CMYK"):
-        image = image.convert(mode)
-    if icc:
+def _foreign_profile(image: Image.Image) -> "ImageCmsProfile | None":
+    """Any colour profile but sRGB, as phones (Display P3) and print tools (CMYK) embed one."""
+    if icc := image.info.get("icc_profile"):
         from PIL import ImageCms
 
-        # Viewers, too, pass over a profile that is broken or is for another colour space.
-        with contextlib.suppress(OSError, ImageCms.PyCMSError):
+        with contextlib.suppress(OSError, ImageCms.PyCMSError):  # viewers, too, pass over a broken one
             profile = ImageCms.ImageCmsProfile(io.BytesIO(icc))
-            if "sRGB" not in ImageCms.getProfileDescription(profile):
-                return (
-                    ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode=mode) or image
-                )
+            return None if "sRGB" in ImageCms.getProfileDescription(profile) else profile
+    return None
+
+
+def _to_srgb(image: Image.Image, mode: str) -> Image.Image:
+    profile = _foreign_profile(image)
+    if image.mode not in (mode, "CMYK"):
+        image = image.convert(mode)
+    if profile:
+        from PIL import ImageCms
+
+        with contextlib.suppress(ImageCms.PyCMSError):  # it is for another colour space
+            return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode=mode) or image
     return image if image.mode == mode else image.convert(mode)
 
 

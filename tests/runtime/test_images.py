@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import zlib
 
@@ -8,7 +9,7 @@ import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 from fsl_edge import FslEdgeError
 from fsl_runtime.images import load_image
@@ -65,6 +66,24 @@ def test_exif_orientation_is_applied_once(photo, bgr, orientation, file_format):
     assert difference(Image.open(io.BytesIO(file)), bgr) < 9
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"keep_rgb": True}])
+@pytest.mark.parametrize("orientation", [1, *STORED_AS])
+def test_a_jpeg_gives_exactly_pillows_pixels(photo, orientation, options):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = encoded(photo.crop((0, 0, 93, 61)), "JPEG", exif=exif.tobytes(), **options)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))[..., ::-1]
+    assert difference(file + b"what a phone appends", expected) == 0
+
+
+def test_a_photo_may_come_through_a_pipe(photo, bgr):
+    reading, writing = os.pipe()
+    os.write(writing, encoded(photo, "JPEG", quality=98))
+    os.close(writing)
+    assert difference(f"/dev/fd/{reading}", bgr) < 4
+    os.close(reading)
+
+
 def test_broken_exif_does_not_hide_a_good_photo(photo, bgr):
     assert difference(encoded(photo, "JPEG", quality=98, exif=b"Exif\0\0garbage!"), bgr) < 4
 
@@ -85,6 +104,7 @@ def test_colour_profile_is_applied(photo, bgr):
     swapped = profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
     swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
     assert difference(encoded(Image.fromarray(bgr), "PNG", icc_profile=swapped), bgr) < 1
+    assert difference(encoded(Image.fromarray(bgr), "JPEG", quality=98, icc_profile=swapped), bgr) < 4
     assert difference(encoded(photo, "PNG", icc_profile=b"not a profile"), bgr) == 0
 
 
