@@ -1,3 +1,4 @@
+import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -33,21 +34,22 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Name what is in each photo. A bad photo is reported, the rest are still named, and the exit status is 1."""
+    from fsl_edge.workers import outcomes
+
     boxes = [parse_box(text) for text in box] if box else None
     failed = False
     with open_existing(
         gallery, model=model, backend=backend, precision=precision, false_accept_rate=false_accept_rate, head=head
     ) as recognizer:
-        for path in photo_paths(images):
-            try:
-                matches = recognizer.recognize(path, boxes=boxes)
-            except InputError as error:
-                print(f"error: {printable(error)}", file=sys.stderr)
-                failed = True
-                continue
-            if as_json:
-                print_json({"image": str(path), "matches": [match.to_dict() for match in matches]})
-            else:
-                print(f"{printable(path)}: {'; '.join(map(describe, matches)) or 'nothing found'}")
+        paths = photo_paths(images)
+        with contextlib.closing(outcomes(lambda path: recognizer.recognize(path, boxes=boxes), paths)) as found:
+            for path, matches in zip(paths, found, strict=True):
+                if isinstance(matches, InputError):
+                    print(f"error: {printable(matches)}", file=sys.stderr)
+                    failed = True
+                elif as_json:
+                    print_json({"image": str(path), "matches": [match.to_dict() for match in matches]})
+                else:
+                    print(f"{printable(path)}: {'; '.join(map(describe, matches)) or 'nothing found'}")
     if failed:
         raise typer.Exit(1)

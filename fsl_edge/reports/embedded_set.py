@@ -1,8 +1,8 @@
 """A folder of labelled photos, embedded once as a deployed model would."""
 
+import contextlib
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_edge.training.layouts import Classes, find_splits
-from fsl_runtime.embedder import BATCH, batches
-from fsl_runtime.enrollment import WORKERS, Progress
+from fsl_edge.workers import outcomes
+from fsl_runtime.enrollment import Progress
 from fsl_runtime.errors import InputError
 from fsl_runtime.images import Picture, load_image
 from fsl_runtime.matching.deep_emd import local_features
@@ -92,22 +92,18 @@ def embed_photos(
     if with_parts:
         kinds["parts"] = lambda crop: local_features(embedder, [crop])
 
-    def embed(photo: Photo) -> list[np.ndarray] | str:
-        try:
-            crop = crop_of(pipeline, photo)
-        except InputError as error:
-            return str(error)
+    def embed(photo: Photo) -> list[np.ndarray]:
+        crop = crop_of(pipeline, photo)
         return [vectors_of(crop)[0] for vectors_of in kinds.values()]
 
     kept: list[Photo] = []
     skipped: list[str] = []
     tables: dict[str, np.ndarray] = {}
-    with ThreadPoolExecutor(WORKERS) as pool:
-        for group in batches(photos, 8 * BATCH):
-            for photo, result in zip(group, pool.map(embed, group), strict=True):
-                if isinstance(result, str):
-                    skipped.append(result)
-                    continue
+    with contextlib.closing(outcomes(embed, photos)) as results:
+        for photo, result in zip(photos, results, strict=True):
+            if isinstance(result, InputError):
+                skipped.append(str(result))
+            else:
                 for kind, row in zip(kinds, result, strict=True):
                     if not kept:
                         tables[kind] = np.empty((len(photos), *row.shape), np.float32)
