@@ -1,4 +1,3 @@
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,7 +36,7 @@ def list_labels(
     with _open(gallery) as store:
         stamp, labels, negatives = store.model, store.describe(), store.negative_ids
     if as_json:
-        described = [dataclasses.asdict(info) for info in labels]
+        described = list(map(vars, labels))
         print_json({"model": stamp and stamp.reference, "labels": described, "negative_shot_ids": negatives})
         return
     print(f"{counted(len(labels), 'label')}{f', model {stamp.reference}' if stamp else ''}")

@@ -1,19 +1,18 @@
 """Routes that enroll, and that show and change the gallery. Labels go in the query, where any text is safe."""
 
-import contextlib
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from fsl_edge.cli.options import parse_box
 from fsl_edge.serve import schemas
+from fsl_edge.serve.listing import label_page
 from fsl_edge.serve.pictures import THUMBNAIL_SIDE, jpeg
 from fsl_edge.serve.schemas import BOX, JPEG, LabelQuery, as_json
 from fsl_edge.serve.service import Service, Shared
 from fsl_edge.serve.uploads import IMAGE_BODY, uploaded_images
-from fsl_runtime.errors import UnknownLabelError
-from fsl_runtime.gallery.records import encode_metadata, label_key
+from fsl_runtime.gallery.records import encode_metadata
 from fsl_runtime.geometry import BoxLike, cut
 from fsl_runtime.images import ImageLike, load_image
 
@@ -64,13 +63,9 @@ def list_gallery(
     limit: Annotated[int | None, Query(ge=1, description="By default, all.")] = None,
 ) -> Response:
     """The labels in order, with their shots, and the negatives."""
-    gallery, wanted = service.recognizer.gallery, search.strip() and label_key(search.strip()).casefold()
-    names = [name for name in gallery.labels if wanted in label_key(name).casefold()]
-    labels: list[dict[str, Any]] = []
-    for name in names[offset:][:limit]:
-        with contextlib.suppress(UnknownLabelError):  # removed meanwhile
-            labels += map(vars, gallery.describe(name))
-    return as_json({"total": len(names), "labels": labels, "negative_ids": gallery.negative_ids})
+    gallery = service.recognizer.gallery
+    total, labels = label_page(gallery, search, offset, limit)
+    return as_json({"total": total, "labels": list(map(vars, labels)), "negative_ids": gallery.negative_ids})
 
 
 @router.patch("/label", status_code=204)

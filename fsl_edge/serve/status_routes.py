@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from fsl_edge.serve import schemas
+from fsl_edge.serve.listing import label_count
 from fsl_edge.serve.service import Shared
 
 router = APIRouter(tags=["status"])
@@ -39,6 +40,6 @@ async def health(service: Shared) -> schemas.Health:
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(service: Shared) -> Response:
     """For Prometheus."""
-    service.metrics.labels.set(len(service.recognizer.labels))
+    service.metrics.labels.set(label_count(service.recognizer.gallery))
     service.metrics.healthy.set(service.trouble is None)
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
