@@ -10,7 +10,7 @@ from fsl_runtime.finders.alignment import TEMPLATE_SIDE, aligned_crop, sharpness
 from fsl_runtime.finders.base import Region
 from fsl_runtime.finders.face_search import Place, confirm, look_closely, scan, scan_boxes
 from fsl_runtime.finders.yunet import Detection, distinct
-from fsl_runtime.geometry import bounding_box
+from fsl_runtime.geometry import area, bounding_box, centre, shared_area
 from fsl_runtime.images import Picture
 from fsl_runtime.results import Box
 
@@ -44,7 +44,7 @@ class FaceFinder:
 
     def detect_near(self, pixels: np.ndarray, boxes: list[Box]) -> list[Face]:
         """At most one face for each box, which is where a face lately was; largest first."""
-        places = [Place(_centre(box), max(box.width, box.height)) for box in boxes]
+        places = [Place(complex(*centre(box)), max(box.width, box.height)) for box in boxes]
         return self._faces([found for found in look_closely(self.backend, pixels, places) if found], pixels)
 
     def _detect_in(self, pixels: np.ndarray, boxes: list[Box]) -> list[Face]:
@@ -53,12 +53,12 @@ class FaceFinder:
         return [
             face
             for face in self._faces(found, pixels)
-            if any(2 * _shared(face.box, box) > min(_area(face.box), _area(box)) for box in boxes)
+            if any(2 * shared_area(face.box, box) > min(area(face.box), area(box)) for box in boxes)
         ]
 
     def _faces(self, detections: list[Detection], pixels: np.ndarray) -> list[Face]:
         faces = [_face(found, pixels) for found in distinct(detections) if found.score >= self._min_score]
-        return sorted((face for face in faces if _area(face.box)), key=lambda face: -_area(face.box))
+        return sorted((face for face in faces if area(face.box)), key=lambda face: -area(face.box))
 
     def align(self, pixels: np.ndarray, face: Face) -> Region:
         return Region(face.box, aligned_crop(pixels, face.landmarks, self._crop_side))
@@ -71,7 +71,7 @@ class FaceFinder:
         if box is None and mask is not None and mask is not picture.visible:  # a cut-out chooses no one
             box = bounding_box(mask)
         faces = self.detect(picture.pixels)
-        if box and not any(_shared(face.box, box) for face in faces):  # too small for a scan of the whole picture
+        if box and not any(shared_area(face.box, box) for face in faces):  # too small for a scan of the whole picture
             faces += self._detect_in(picture.pixels, [box])
         face = _only_face(faces, box, picture.name)
         if (side := max(face.box.width, face.box.height)) < MIN_ENROLLED_SIDE:
@@ -115,22 +115,7 @@ def _only_face(faces: list[Face], box: Box | None, name: str) -> Face:
                 f"There are {len(faces)} faces in {name}. Choose one with a box (x,y,width,height): {listed}."
             )
         return faces[0]
-    face = max(faces, key=lambda face: _shared(face.box, box))
-    if not _shared(face.box, box):
+    face = max(faces, key=lambda face: shared_area(face.box, box))
+    if not shared_area(face.box, box):
         raise InputError(f"No face in {name} lies in the box {tuple(box)}. Choose one of (x,y,width,height): {listed}.")
     return face
-
-
-def _centre(box: Box) -> complex:
-    return complex(box.x + box.width / 2, box.y + box.height / 2)
-
-
-def _area(box: Box) -> int:
-    return box.width * box.height
-
-
-def _shared(a: Box, b: Box) -> int:
-    """The area that two boxes have in common."""
-    width = min(a.x + a.width, b.x + b.width) - max(a.x, b.x)
-    height = min(a.y + a.height, b.y + b.height) - max(a.y, b.y)
-    return max(width, 0) * max(height, 0)

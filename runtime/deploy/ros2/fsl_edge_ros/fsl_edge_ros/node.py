@@ -2,7 +2,6 @@
 
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import rclpy
@@ -42,8 +41,7 @@ class RecognizerNode(Node):
             name: self.declare_parameter(name, default, ParameterDescriptor(description=text, read_only=True)).value
             for name, (default, text) in PARAMETERS.items()
         }
-        gallery, compressed = Path(settings.pop("gallery")).expanduser(), settings.pop("compressed")
-        gallery.parent.mkdir(parents=True, exist_ok=True)
+        gallery, compressed = settings.pop("gallery"), settings.pop("compressed")
         chosen = {name: value for name, value in settings.items() if value != PARAMETERS[name][0]}
         self.recognizer = Recognizer(gallery, **chosen)
         self._tracker = self.recognizer.tracker()
