@@ -50,19 +50,21 @@ class DensePipeline(Pipeline):
 
     def draft(self, picture: Picture, box: Box | None, mask: np.ndarray | None, negative: bool) -> Draft:
         area = box or whole(picture.pixels)
+        boxed = area != whole(picture.pixels)
         thing = np.zeros(picture.pixels.shape[:2], bool)
         cut(thing, area)[:] = True if mask is None else cut(mask, area)
         if not thing.any():
             raise InputError(f"The box in {picture.name} lies outside its mask or opaque part. Give just one of them.")
         unmarked = mask is None or (mask is picture.visible and cut(mask, area).mean() > CUT_OUT_OPACITY)
         concerns: tuple[tuple[str, str], ...] = ()
-        if unmarked and (box or not negative):  # all of an unmarked negative is to be ignored
+        if unmarked and (boxed or not negative):  # all of an unmarked negative is to be ignored
             separated = cut_out(self.embedder, picture.pixels, area)
             if separated is None:
-                advice = "so all of it was enrolled. If it holds more than the thing, give a tighter box or a mask."
-                concerns = (
-                    ("background", f"Nothing stands out in {'the box in ' * bool(box)}{picture.name}, {advice}"),
+                advice = (
+                    f"Nothing stands out in {'the box in ' * boxed}{picture.name}, so all of it was enrolled. "
+                    "If it holds more than the thing, give a tighter box or a mask."
                 )
+                concerns = (("background", advice),)
             else:
                 thing = separated
         pixels, thing = shot_pictures.framed(picture, thing)

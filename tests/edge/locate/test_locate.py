@@ -114,6 +114,13 @@ def test_the_empty_scene_as_a_negative_silences_false_finds(cup_gallery, tmp_pat
         assert_outlines(lax.recognize(scene), masks)
 
 
+def test_a_camera_s_empty_scene_is_a_negative_as_a_whole(copied, scene_with):
+    empty, _ = scene_with((450, 250, 0.5, 0))
+    enrollments = copied.enroll_negative(empty), copied.enroll_source(None, [empty])
+    photographed, filmed = (copied.gallery.shot(each.shot_ids[0]).vectors for each in enrollments)
+    assert np.array_equal(filmed, photographed)
+
+
 def test_a_stricter_rate_raises_the_threshold(locator):
     with Recognizer(model="locate", false_accept_rate=1e-4) as strict:
         assert strict.threshold > locator.threshold + 0.05
