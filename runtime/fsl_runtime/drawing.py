@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fsl_runtime.errors import InputError
 from fsl_runtime.geometry import cut
 from fsl_runtime.images import ImageLike, load_image
 from fsl_runtime.results import Match
@@ -26,6 +27,11 @@ def draw(image: ImageLike, matches: Iterable[Match], caption: str = "") -> np.nd
         colour = UNKNOWN_COLOUR if match.label is None else PALETTE[zlib.crc32(match.label.encode()) % len(PALETTE)]
         x, y, width, height = match.box
         if match.mask is not None:
+            if match.mask.shape != canvas.shape[:2]:
+                raise InputError(
+                    f"The mask has shape {match.mask.shape}, and the image {canvas.shape[:2]}. "
+                    "Draw on the image that was recognised, and resize the result."
+                )
             _tint(cut(canvas, match.box), cut(match.mask, match.box), colour)
         cv2.rectangle(canvas, (x, y), (x + width - 1, y + height - 1), colour, max(2, text_size // 8))
         if match.point is not None:
@@ -34,8 +40,11 @@ def draw(image: ImageLike, matches: Iterable[Match], caption: str = "") -> np.nd
         text = "unknown" if match.label is None else f"{match.label}{'?' * match.ambiguous} {match.score:.2f}"
         tag = _tag(text, text_size, colour)
         _paste(canvas, tag, x, y - len(tag))
-    if caption:
-        _paste(canvas, _tag(caption, text_size, (30, 30, 30)), 0, len(canvas))
+    bottom = len(canvas)
+    for line in reversed(caption.splitlines()):
+        tag = _tag(line, text_size, (30, 30, 30))
+        bottom -= len(tag)
+        _paste(canvas, tag, 0, bottom)
     return canvas
 
 

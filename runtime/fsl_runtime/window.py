@@ -1,5 +1,6 @@
 """Shows frames on the screen."""
 
+import math
 import os
 import sys
 import time
@@ -27,6 +28,7 @@ class Window:
                 "For windows, `pip uninstall opencv-python-headless`, then `pip install opencv-python`."
             ) from error
         self._start: float | None = None
+        self._presence = -math.inf
 
     def show(self, frame: np.ndarray, timestamp: float) -> bool:
         """Show a frame, no earlier than its time. False once the viewer has quit."""
@@ -36,7 +38,16 @@ class Window:
         cv2.imshow(TITLE, frame)
         self._start = min(self._start, time.monotonic() - timestamp + 0.1)
         key = cv2.waitKey(max(1, round(1000 * (self._start + timestamp - time.monotonic()))))
-        return key not in QUIT_KEYS
+        before, self._presence = self._presence, _presence()
+        return key not in QUIT_KEYS and self._presence >= before
 
     def close(self) -> None:
         cv2.destroyAllWindows()
+
+
+def _presence() -> float:
+    """Falls when the viewer closes the window. OpenCV's toolkits differ in which property tells that."""
+    try:
+        return sum(cv2.getWindowProperty(TITLE, which) for which in (cv2.WND_PROP_VISIBLE, cv2.WND_PROP_AUTOSIZE))
+    except cv2.error:
+        return -math.inf
