@@ -19,7 +19,7 @@ def calibrate(
     photos: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
-    progress: StageProgress = lambda stage, done, total: None,
+    progress: StageProgress | None = None,
 ) -> Calibration:
     """Write a copy of a model with INT8 graphs that keep its accuracy. Existing galleries work with the copy.
 
@@ -31,6 +31,7 @@ def calibrate(
         progress: Called with what is being done, the steps done so far, and their total.
     """
     folder, target = expanded(photos), expanded(output)
+    progress = progress or (lambda *_: None)
     check_target(target)
     source = open_model(model)
     with (

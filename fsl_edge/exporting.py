@@ -14,9 +14,10 @@ from fsl_edge.extras import require
 from fsl_edge.models import ModelLike, open_model
 from fsl_export.model_folder import check_target, copy_graphs, new_model_folder, write_card, write_graph
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
-from fsl_runtime.card import Card, Network, Statistics
+from fsl_runtime.card import Card, Network, Side, Statistics
 from fsl_runtime.embedder import Embedder
 from fsl_runtime.errors import InputError
+from fsl_runtime.files import expanded
 
 if TYPE_CHECKING:
     import torch
@@ -51,11 +52,31 @@ def export_module(
     std: Sequence[float] = (0.229, 0.224, 0.225),
     licence: str = "not stated",
 ) -> None:
-    """Make a model folder from a network that maps RGB (batch, 3, size, size), standardised so, to vectors."""
+    """Make a model folder from a network that maps RGB (batch, 3, size, size) to vectors.
+
+    It takes `(pixel - mean) / std`, for pixels from 0 to 1, as after torchvision's `Normalize`.
+    """
+    from fsl_export.onnx_import import Scaling
     from fsl_export.torch_export import Deployed
 
-    target = Path(folder)
-    export_deployed(Deployed(network, mean, std), target, target.resolve().name, licence, (image_size, image_size))
+    _check_side(image_size)
+    scaling, target = Scaling.of(mean, std), expanded(folder)
+    if max(scaling.mean) > 1:
+        raise InputError(f"The mean {mean} is not for pixels from 0 to 1. Divide it, and std, by 255.")
+    modes = {module: module.training for module in network.modules()}
+    try:
+        deployed = Deployed(network, scaling.mean, scaling.std)
+        export_deployed(deployed, target, target.resolve().name, licence, (image_size, image_size))
+    finally:  # the caller may go on training it
+        for module, training in modes.items():
+            module.training = training
+
+
+def _check_side(image_size: int) -> None:
+    try:
+        msgspec.convert(int(image_size), Side)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The image size {image_size!r} cannot be used: {error}. Give the input's side.") from error
 
 
 def export_deployed(
@@ -79,8 +100,8 @@ def export_onnx(
     *,
     like: str = "objects",
     detector: str | os.PathLike[str] | None = None,
-    mean: Sequence[float] | None = None,
-    std: Sequence[float] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
     bgr: bool = False,
     image_size: int | None = None,
     name: str | None = None,
@@ -95,7 +116,9 @@ def export_onnx(
     from fsl_export.embedder_import import import_embedder, scaling_for
     from fsl_export.onnx_import import ForeignGraph
 
-    path, target = Path(file), Path(folder)
+    path, target = expanded(file), expanded(folder)
+    if image_size is not None:
+        _check_side(image_size)
     if like not in USUAL_SIDES:
         raise InputError(f"An ONNX file cannot be exported like {like!r}. Choose one of: {', '.join(USUAL_SIDES)}.")
     if detector and like != "faces":
@@ -111,7 +134,7 @@ def export_onnx(
         write_face_model(
             target,
             embedder.graph,
-            Path(detector) if detector else None,
+            expanded(detector) if detector else None,
             published_statistics(path),
             name=name,
             licence=licence,

@@ -1,13 +1,12 @@
 """Brings an embedder from someone else's ONNX file to our form, with unit vectors out."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto
 
-from fsl_export.onnx_import import ForeignGraph, Scaling
+from fsl_export.onnx_import import ForeignGraph, Numbers, Scaling
 from fsl_export.probes import probe_images
 from fsl_runtime.embedder import unit
 from fsl_runtime.errors import ModelError
@@ -16,9 +15,9 @@ from fsl_runtime.errors import ModelError
 LEAST_SPAN, MOST_SPAN = 0.2, 10
 
 
-def scaling_for(foreign: ForeignGraph, mean: Sequence[float] | None, std: Sequence[float] | None, bgr: bool) -> Scaling:
+def scaling_for(foreign: ForeignGraph, mean: Numbers | None, std: Numbers | None, bgr: bool) -> Scaling:
     """Refuses a scaling that is missing or doubled, since the network would give wrong answers with no sign of it."""
-    scaling = Scaling((0,) if mean is None else tuple(mean), (1,) if std is None else tuple(std), bgr)
+    scaling = Scaling.of(0 if mean is None else mean, 1 if std is None else std, bgr)
     own_span = 255 * foreign.own_gain()
     if mean is None and std is None and own_span > MOST_SPAN:
         raise ModelError(
@@ -38,7 +37,6 @@ def scaling_for(foreign: ForeignGraph, mean: Sequence[float] | None, std: Sequen
 @dataclass(frozen=True)
 class ImportedEmbedder:
     graph: bytes
-    input_size: tuple[int, int]
     weights: str
     """For the card: the same for the same network and scaling, whichever version of onnx converted it."""
 
@@ -66,4 +64,4 @@ def import_embedder(foreign: ForeignGraph, scaling: Scaling, size: tuple[int, in
     graph = foreign.finished(scaling, size, "embeddings", expected.shape[1:])
     foreign.check(graph, images, expected)
     weights = hashlib.sha256(foreign.original + scaling.planes().tobytes() + bytes([scaling.bgr])).hexdigest()
-    return ImportedEmbedder(graph.SerializeToString(), size, weights)
+    return ImportedEmbedder(graph.SerializeToString(), weights)

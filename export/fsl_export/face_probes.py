@@ -8,9 +8,9 @@ from fsl_runtime.finders.alignment import TEMPLATE, TEMPLATE_SIDE
 ZOOM = 2
 
 
-def face_probes(count: int, size: tuple[int, int], seed: int = 0) -> np.ndarray:
+def face_probes(count: int, size: tuple[int, int]) -> np.ndarray:
     """(count, height, width, 3) uint8 BGR: made-up people, who differ in their features but not in colouring."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     return np.array([cv2.resize(_face(rng), size, interpolation=cv2.INTER_AREA) for _ in range(count)])
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,22 +15,38 @@ from fsl_runtime.errors import ModelError
 from fsl_runtime.files import staged
 from fsl_runtime.model import CARD_FILE, Model
 
+ROLES, PRECISIONS = ("embedder", "detector"), ("fp32", "int8", "int8-cpu")
+# What macOS and Windows leave in a folder that was opened or copied.
+DESKTOP_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier")
 
-def _files_of(card: Card) -> set[str]:
-    return {graph.file for network in card.networks.values() for graph in network.graphs.values()}
+
+def _graph_name(role: str = "embedder", precision: str = "fp32") -> str:
+    return f"{role}.{precision}.onnx"
+
+
+def _model_files(folder: Path) -> set[str]:
+    """A damaged card is mended by exporting again, so its graphs are then known by their names."""
+    try:
+        networks = Model.open(folder).card.networks
+    except ModelError:
+        usual = {_graph_name(role, precision) for role in ROLES for precision in PRECISIONS}
+        return {CARD_FILE, *usual} if (folder / CARD_FILE).exists() and (folder / _graph_name()).exists() else set()
+    return {CARD_FILE, *(graph.file for network in networks.values() for graph in network.graphs.values())}
 
 
 def check_target(target: Path) -> None:
     """A model may replace an earlier model, and nothing else."""
     if not target.exists():
         return
-    if target.is_dir():
-        others = {path.name for path in target.iterdir()}
-        if CARD_FILE in others:
-            others -= {CARD_FILE, *_files_of(Model.open(target).card)}
-        if not others:
-            return
-    raise ModelError(f"{target} already holds something other than a model. Choose a new or empty folder.")
+    if not target.is_dir():
+        raise ModelError(f"{target} is a file, and a model is a folder. Choose a new or empty folder.")
+    others = {path.name for path in target.iterdir() if not DESKTOP_LITTER.fullmatch(path.name)} - _model_files(target)
+    if others:
+        raise ModelError(
+            f"{target} already holds something other than a model ({min(others)!r}). Choose a new or empty folder."
+        )
+    if target.samefile(os.curdir):
+        raise ModelError(f"{target} is the current folder, which a model would replace. Name it from outside.")
 
 
 @contextlib.contextmanager
@@ -44,7 +62,7 @@ def new_model_folder(target: Path) -> Iterator[Path]:
 
 
 def write_graph(folder: Path, graph: bytes, role: str = "embedder", precision: str = "fp32") -> GraphFile:
-    name = f"{role}.{precision}.onnx"
+    name = _graph_name(role, precision)
     (folder / name).write_bytes(graph)
     return GraphFile(name, hashlib.sha256(graph).hexdigest())
 

@@ -18,6 +18,9 @@ MAX_PARITY_ERROR = 1e-3
 INNER = "net/"  # before every name from the file, so that none can clash with ours
 FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 
+Numbers = float | Sequence[float]
+"""One for all the channels, or one for each."""
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -26,6 +29,10 @@ class Scaling:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     bgr: bool = False
+
+    @classmethod
+    def of(cls, mean: Numbers, std: Numbers, bgr: bool = False) -> "Scaling":
+        return cls(tuple(map(float, np.ravel(mean))), tuple(map(float, np.ravel(std))), bgr)
 
     def __post_init__(self) -> None:
         numbers = (*self.mean, *self.std)

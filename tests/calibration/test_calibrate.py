@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fsl_calibration import gate
-from fsl_calibration.episodes import few_shot_accuracy
+from fsl_calibration.episodes import nearest_prototype, sample_episodes, score_episodes
 from fsl_calibration.sample import sample_photos
 from fsl_edge import Recognizer
 from fsl_edge.calibrating import calibrate
@@ -142,8 +142,9 @@ def test_objects_stays_within_a_point_on_a_set_that_it_was_not_calibrated_on(dat
     calibrate("objects", data / "objects/grocery", tmp_path / "out")
     groups = list(photos_by_label(data / "objects/coil").values())
     labels, accuracy = np.repeat(np.arange(len(groups)), [len(group) for group in groups]), {}
+    episodes = sample_episodes(labels, way=len(groups), count=300)
     for precision in ("fp32", "int8"):
         with Recognizer(model=tmp_path / "out", backend="cpu", precision=precision) as recognizer:
             vectors = recognizer.embed([photo for group in groups for photo in group])
-        accuracy[precision] = few_shot_accuracy(vectors, labels, way=len(groups), count=300).mean
+        accuracy[precision] = score_episodes(episodes, nearest_prototype(vectors)).mean()
     assert accuracy["int8"] > accuracy["fp32"] - 0.01 > 0.8

@@ -3,6 +3,7 @@ import json
 import shutil
 import socket
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,6 +114,47 @@ def test_export_replaces_a_model_but_never_other_files(folder):
     with pytest.raises(FslEdgeError, match="other than a model"):
         export_copy("objects", folder)
     assert (folder / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("file", [".DS_Store", "._model.json", "Thumbs.db", "model.json"])
+def test_export_replaces_a_model_that_a_desktop_littered_or_whose_card_is_damaged(folder, file):
+    (folder / file).write_bytes(b"\0")
+    export_copy("objects", folder)
+    assert open_model(folder).card.name == "objects"
+
+
+@pytest.mark.parametrize("file", ["model.json", "embedder.fp32.onnx", ".git"])
+def test_export_leaves_another_program_s_files(tmp_path, file):
+    (tmp_path / file).write_text("{}")
+    with pytest.raises(FslEdgeError, match=f"other than a model.*{file}"):
+        export_copy("objects", tmp_path)
+    assert (tmp_path / file).read_text() == "{}"
+
+
+def test_export_does_not_take_the_current_folder_away(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FslEdgeError, match="current folder"):
+        export_copy("objects", Path())
+
+
+def small_network():
+    return torch.nn.Sequential(torch.nn.Conv2d(3, 4, 8, 8), torch.nn.BatchNorm2d(4).eval(), torch.nn.Dropout())
+
+
+def test_an_exported_network_goes_on_training_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    export_module(network := small_network(), "~/model", image_size=16)
+    assert [module.training for module in network.modules()] == [True, True, False, True]
+    assert open_model(tmp_path / "model").card.input_size == (16, 16)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"mean": (124, 116, 104)}, "by 255"), ({"std": (0, 0, 0)}, "above 0"), ({"image_size": 0}, "image size 0")],
+)
+def test_settings_that_would_spoil_a_network_are_refused(tmp_path, options, cause):
+    with pytest.raises(FslEdgeError, match=cause):
+        export_module(small_network(), tmp_path / "model", **options)
 
 
 def test_a_graph_that_differs_from_pytorch_fails_the_export(tmp_path):

@@ -98,6 +98,13 @@ def test_the_command_takes_scaling_and_channel_order(cli, tmp_path):
     assert "is for an ONNX file" in cli("export", "objects", "--like", "faces", "-o", "x", status=1).stderr
 
 
+def test_one_number_scales_every_channel_and_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    network(tmp_path / "net.onnx")
+    export_onnx("~/net.onnx", "~/model", mean=127.5, std=127.5, bgr=True)
+    np.testing.assert_allclose(vectors_of(tmp_path / "model"), expected(IMAGES), atol=1e-4)
+
+
 def test_weights_in_a_file_of_their_own(tmp_path):
     path = network(tmp_path / "net.onnx")
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="net.data")
