@@ -162,11 +162,3 @@ def score_episodes(episodes: Episodes, classify: Classifier, group_rows: int = G
     """The share of each episode's queries that get the right class."""
     places = predict(episodes, classify, group_rows)
     return (places == np.arange(places.shape[1])[:, None]).mean(axis=(1, 2))
-
-
-def few_shot_accuracy(
-    vectors: np.ndarray, labels: np.ndarray, way: int = 5, shot: int = 1, count: int = 1000, seed: int = 0
-) -> Accuracy:
-    """Of the nearest mean of shots, on unit vectors. One seed gives the same episodes for the same labels."""
-    episodes = sample_episodes(labels, way, shot, count=count, seed=seed)
-    return Accuracy.of(score_episodes(episodes, nearest_prototype(vectors)))

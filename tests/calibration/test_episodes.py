@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsl_calibration import episodes as module
-from fsl_calibration.episodes import few_shot_accuracy, nearest_prototype, sample_episodes
+from fsl_calibration.episodes import Accuracy, nearest_prototype, sample_episodes, score_episodes
 from fsl_runtime.embedder import unit
 from fsl_runtime.errors import InputError
 from fsl_runtime.matching.prototypes import prototypes_of
@@ -47,8 +47,10 @@ def test_scores_are_those_of_the_galleries_prototypes(shot, table_rows, monkeypa
 def test_the_interval_covers_the_true_accuracy_95_times_in_100():
     labels, random = np.arange(100) % 10, np.random.default_rng(0)
     vectors = unit(random.normal(size=(10, 16))[labels] + 1.5 * random.normal(size=(100, 16)))
-    truth = few_shot_accuracy(vectors, labels, count=20_000).mean
-    results = [few_shot_accuracy(vectors, labels, count=60, seed=seed) for seed in range(300)]
+    classify = nearest_prototype(vectors)
+    truth = score_episodes(sample_episodes(labels, count=20_000), classify).mean()
+    drawn = (sample_episodes(labels, count=60, seed=seed) for seed in range(300))
+    results = [Accuracy.of(score_episodes(episodes, classify)) for episodes in drawn]
     assert 0.9 < np.mean([abs(result.mean - truth) < result.interval for result in results]) < 0.99
 
 
