@@ -10,7 +10,7 @@ from fsl_runtime.finders.alignment import TEMPLATE_SIDE, aligned_crop, sharpness
 from fsl_runtime.finders.base import Region
 from fsl_runtime.finders.face_search import Place, confirm, look_closely, scan, scan_boxes
 from fsl_runtime.finders.yunet import Detection, distinct
-from fsl_runtime.geometry import area, bounding_box, centre, shared_area
+from fsl_runtime.geometry import area, bounding_box, centre, clipped, shared_area
 from fsl_runtime.images import Picture
 from fsl_runtime.results import Box
 
@@ -96,9 +96,8 @@ class FaceFinder:
 
 def _face(found: Detection, pixels: np.ndarray) -> Face:
     x, y, width, height = found.rectangle
-    left, top = max(round(x), 0), max(round(y), 0)
-    right, bottom = min(round(x + width), pixels.shape[1]), min(round(y + height), pixels.shape[0])
-    box = Box(left, top, max(right - left, 0), max(bottom - top, 0))
+    left, top, right, bottom = map(round, (x, y, x + width, y + height))
+    box = clipped(Box(left, top, right - left, bottom - top), pixels)
     return Face(box, np.stack([found.landmarks.real, found.landmarks.imag], axis=1), found.score)
 
 
