@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import io
 import os
 import struct
@@ -66,7 +67,11 @@ def readable_formats() -> list[str]:
     import pillow_heif
 
     pillow_heif.register_heif_opener()
-    Image.init()
+    Image.preinit()
+    # Not `Image.init`, whose forty plugins delay the first photo. Pillow before 11.2 has none for AVIF.
+    for plugin in ("WebP", "Tiff", "Avif", "Jpeg2K"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(f"PIL.{plugin}ImagePlugin")
     return [name for name in FORMATS if name in Image.OPEN]
 
 

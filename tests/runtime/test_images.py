@@ -1,6 +1,8 @@
 import io
 import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -82,6 +84,11 @@ def test_a_photo_may_come_through_a_pipe(photo, bgr):
     os.close(writing)
     assert difference(f"/dev/fd/{reading}", bgr) < 4
     os.close(reading)
+
+
+def test_a_new_process_reads_every_format():
+    program = "from fsl_runtime.images import *; assert readable_formats() == list(FORMATS), readable_formats()"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_broken_exif_does_not_hide_a_good_photo(photo, bgr):
