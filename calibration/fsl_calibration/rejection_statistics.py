@@ -12,16 +12,26 @@ from fsl_runtime.matching.rejection import pair_angles
 
 MAX_VECTORS = 2000
 PROBES = 64
+# Among many kinds of object, the angles' deviation is up to about this share of their mean.
+USUAL_DEVIATION_SHARE = 0.11
 
 
-def fit_statistics(vectors: np.ndarray, labels: np.ndarray, source: str, site_share: float = 0.05) -> Statistics:
-    """From unit vectors and their labels. Another site's mean is expected within `site_share` of this one's."""
+def sampled_angles(vectors: np.ndarray, labels: np.ndarray, source: str) -> np.ndarray:
+    """Between unit vectors of different labels."""
     kept = np.random.default_rng(0).permutation(len(vectors))[:MAX_VECTORS]
     angles = pair_angles(vectors[kept], np.unique(labels, return_inverse=True)[1][kept])
     if len(angles) < 2:
         raise InputError(f"The model gives almost the same vector for all of {source}, so it cannot tell things apart.")
+    return angles
+
+
+def fit_statistics(vectors: np.ndarray, labels: np.ndarray, source: str, site_share: float = 0.05) -> Statistics:
+    """From unit vectors and their labels. Another site's mean is expected within `site_share` of this one's."""
+    angles = sampled_angles(vectors, labels, source)
     mean = float(angles.mean())
-    deviation, site_deviation = max(float(angles.std()), 1e-3), site_share * mean
+    # Most of the spread lies between one pair of labels and another, and few labels show little of that: two, none.
+    unseen = USUAL_DEVIATION_SHARE * mean * math.sqrt(2 / len(np.unique(labels)))
+    deviation, site_deviation = max(float(angles.std()), unseen), site_share * mean
     return Statistics(round(mean, 4), round(deviation, 4), round(site_deviation, 4), source=source)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from fsl_calibration.rejection_statistics import fit_statistics
+from fsl_calibration.rejection_statistics import sampled_angles
 from fsl_runtime.card import Statistics
 from fsl_runtime.matching.rejection import pair_angles, rule_for, skew_of
 
@@ -47,14 +47,16 @@ def has_enough_data(labels: np.ndarray) -> bool:
 def _statistics(vectors: np.ndarray, labels: np.ndarray, prior: Statistics) -> Statistics:
     """What a sample cannot show, such as the rare look-alikes in a large gallery, stays as the card has it."""
     count = len(np.unique(labels))
-    fitted = fit_statistics(vectors, labels, f"{len(labels)} photos of {count} labels, given to `fsl-edge calibrate`")
+    source = f"{len(labels)} photos of {count} labels, given to `fsl-edge calibrate`"
+    angles = sampled_angles(vectors, labels, source)
+    deviation = round(max(float(angles.std()), 1e-3), 4)
     return msgspec.structs.replace(
         prior,
-        mean=fitted.mean,
-        deviation=fitted.deviation,
-        source=fitted.source,
-        site_deviation=round(fitted.deviation / math.sqrt(count), 4),  # the site is known; only its sample is in doubt
-        skew=round(skew_of(pair_angles(vectors, labels)), 2),
+        mean=round(float(angles.mean()), 4),
+        deviation=deviation,
+        source=source,
+        site_deviation=round(deviation / math.sqrt(count), 4),  # the site is known; only its sample is in doubt
+        skew=round(skew_of(angles), 2),
     )
 
 
