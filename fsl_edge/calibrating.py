@@ -7,7 +7,7 @@ from fsl_calibration.calibration import Calibration, calibrate_model, photos_wan
 from fsl_calibration.sample import StageProgress, sample_photos
 from fsl_edge.models import ModelLike, open_model
 from fsl_edge.pipelines import open_pipeline
-from fsl_edge.precision_choice import median_seconds
+from fsl_edge.precision_choice import least_seconds
 from fsl_export.model_folder import check_target
 from fsl_runtime.files import expanded
 from fsl_runtime.finders.crop import CropFinder
@@ -40,4 +40,4 @@ def calibrate(
     ):
         finder = CropFinder() if source.card.finder == "dense" else pipeline.finder  # a dense model sees whole frames
         sample = sample_photos(folder, finder, source.card.input_size, photos_wanted(source.card), progress)
-    return calibrate_model(source, sample, target, median_seconds, progress)
+    return calibrate_model(source, sample, target, least_seconds, progress)

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import logging
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -48,8 +47,8 @@ def open_fastest(
     return backend
 
 
-def median_seconds(backends: Sequence[Backend], images: np.ndarray) -> list[float]:
-    """They take turns, so that a change in the machine's load or clock meets all alike."""
+def least_seconds(backends: Sequence[Backend], images: np.ndarray) -> list[float]:
+    """Each one's quickest run, since other work only ever adds time. They take turns, to meet the same clock."""
     times: list[list[float]] = [[] for _ in backends]
     for _ in range(ROUNDS):
         for backend, own_times in zip(backends, times, strict=True):
@@ -57,7 +56,7 @@ def median_seconds(backends: Sequence[Backend], images: np.ndarray) -> list[floa
                 start = time.perf_counter()
                 backend.run(images)
                 own_times.append(time.perf_counter() - start)
-    return [statistics.median(own_times) for own_times in times]
+    return [min(own_times) for own_times in times]
 
 
 def _remembered(path: Path) -> _Choice | None:
@@ -81,7 +80,7 @@ def _choose(
         if not opened:
             raise BackendError(" ".join(dict.fromkeys(failures)))
         best_seconds = np.inf
-        for backend, seconds in zip(opened, median_seconds(opened, probe_images(1, input_size)), strict=True):
+        for backend, seconds in zip(opened, least_seconds(opened, probe_images(1, input_size)), strict=True):
             if seconds * WORTHWHILE_GAIN < best_seconds:
                 best, best_seconds = backend, seconds
         assert best is not None

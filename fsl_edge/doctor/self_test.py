@@ -8,7 +8,7 @@ import onnx
 from fsl_edge.backends import INT8_GRAPHS, open_backend, precisions_of
 from fsl_edge.doctor.machine import Finding
 from fsl_edge.models import ModelLike, open_model
-from fsl_edge.precision_choice import median_seconds
+from fsl_edge.precision_choice import least_seconds
 from fsl_export.agreement import Reference
 from fsl_export.probes import probe_images
 from fsl_runtime.backends.onnx_runtime import has_cuda_provider
@@ -57,5 +57,5 @@ def _test(model: Model, role: str, name: str, precision: str, reference: Referen
     quantized = onnx.load(model.graph(role, INT8_GRAPHS[name])) if precision == "int8" else None
     with contextlib.closing(open_backend(model, role, name, precision)) as backend:
         error = reference.require_agreement(backend, quantized)
-        (seconds,) = median_seconds([backend], probe_images(1, model.card.networks[role].input_size))
+        (seconds,) = least_seconds([backend], probe_images(1, model.card.networks[role].input_size))
     return f"passed, {1000 * seconds:.2f} ms, error {error:.4f}"
