@@ -59,12 +59,10 @@ def build_engine(
     cancelled = threading.Event()
 
     def build() -> bytes:
-        try:
-            builder = library.trt.Builder(library.logger)
-        except (TypeError, RuntimeError) as error:  # the bindings' ways to say that CUDA did not start
-            raise BackendError(f"{library.name} cannot start CUDA. Run `fsl-edge doctor`.") from error
+        builder = library.start(library.trt.Builder)
         network = builder.create_network(_network_flags(library))
-        parser = library.trt.OnnxParser(network, library.logger)  # holds the weights, so it must outlive the build
+        builder.error_recorder = library.recorder  # not sooner: a network that inherits it crashes its parser
+        parser = library.trt.OnnxParser(network, library.parser_logger)  # holds the weights until the build ends
         if not parser.parse(graph.SerializeToString()):
             reasons = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
             raise EngineError(f"{library.name} cannot read the {precision} graph: {reasons}. Choose another backend.")
@@ -85,7 +83,7 @@ def build_engine(
         plan = builder.build_serialized_network(network, config)
         if plan is None:
             raise EngineError(
-                f"{library.name} could not build the {precision} engine; its reason is on standard error. "
+                f"{library.name} could not build the {precision} engine ({library.reasons()}). "
                 "Free some memory, or choose another precision."
             )
         if timing_cache and timings is not None:

@@ -25,7 +25,10 @@ class TensorRtDouble:
     """The module. Tests set its faults, by precision, and read what it was asked to build."""
 
     class Logger(int):
-        ERROR = 1
+        INTERNAL_ERROR, ERROR = 0, 1
+
+    class IErrorRecorder:
+        pass
 
     def __init__(self, release, driver):
         self.__name__, self.__version__ = ("tensorrt_rtx", "1.7.1") if release == "rtx" else ("tensorrt", release)
@@ -84,6 +87,7 @@ class Builder(_Held):
         build.timings = config._timings and config._timings._saved
         self._trt.builds.append(build)
         if precision in self._trt.unbuildable:
+            self.error_recorder.report_error(1, "no kernel fits")
             return None
         shares_profiles = "PROFILE_SHARING_0806" in config._flags or not self._trt.__version__.startswith("8.")
         return pickle.dumps((self._trt.__version__, network._graph, config._profile._shapes, shares_profiles))

@@ -102,10 +102,21 @@ def test_progress_is_reported_to_the_end(library):
     assert steps[0][0] == 0 < steps[-1][0] == steps[-1][1]
 
 
-def test_an_operator_that_tensorrt_lacks_is_named(library):
+def test_an_operator_that_tensorrt_lacks_is_named(library, capfd):
     graph = graph_of("(uint8[n, 8, 3, 3] images) => (float[n, 8] out)", "f = Cast<to = 1>(images) out = Det(f)")
     with pytest.raises(EngineError, match=r"(?s)cannot read the fp32 graph.*Det"):
         build_engine(library, graph, (3, 8), "fp32", target="sm86")
+    assert capfd.readouterr().out == ""
+
+
+def test_a_failed_build_gives_tensorrts_reason_and_prints_nothing_among_the_results(library, capfd):
+    graph = graph_of(
+        "(uint8[n, height, 3, 3] images) => (float[n, 7] out)",
+        "f = Cast<to = 1>(images) shape = Constant<value = int64[2] {-1, 7}>() out = Reshape(f, shape)",
+    )
+    with pytest.raises(EngineError, match=r"(?i)could not build the fp32 engine \(.*Error Code.*reshape"):
+        build_engine(library, graph, (3, 64), "fp32", target="sm86")
+    assert capfd.readouterr().out == ""
 
 
 def test_the_command_builds_every_network_for_another_gpu(library, cli, tmp_path):

@@ -19,7 +19,8 @@ class Engine:
 
     def __init__(self, library: Library, plan: bytes, cuda: Cuda) -> None:
         self._library, trt = library, library.trt
-        self._runtime = trt.Runtime(library.logger)
+        self._runtime = library.start(trt.Runtime)
+        self._runtime.error_recorder = library.recorder
         self._engine = engine = self._runtime.deserialize_cuda_engine(plan)
         self._require(engine is not None, "load the engine")
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
@@ -72,6 +73,6 @@ class Engine:
     def _require(self, succeeded: bool, action: str) -> None:
         if not succeeded:
             raise BackendError(
-                f"{self._library.name} could not {action}; its reason is on standard error. "
+                f"{self._library.name} could not {action} ({self._library.reasons()}). "
                 "Free some memory, or run `fsl-edge doctor`."
             )

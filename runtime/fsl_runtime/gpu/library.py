@@ -1,5 +1,6 @@
 """The installed TensorRT: the full library, as JetPack has it, or TensorRT-RTX."""
 
+import collections
 import functools
 import importlib
 import importlib.util
@@ -11,6 +12,7 @@ from fsl_runtime.gpu.probe import is_jetson
 
 FULL, RTX = "tensorrt", "tensorrt_rtx"
 OLDEST_VERSION = (8, 6)
+KEPT_ERRORS = 3
 INSTALL_EXTRA = 'In a clone of fsl-edge, run `pip install ".[gpu]"`.'
 INSTALL_ON_JETSON = (
     "Run `sudo apt install nvidia-jetpack`, and make the environment with `python3 -m venv --system-site-packages`."
@@ -22,7 +24,7 @@ class EngineError(BackendError):
 
 
 class Library:
-    """A TensorRT module, with the one logger that all its objects must share and none may outlive."""
+    """A TensorRT module, with the loggers that all its objects must share and none may outlive."""
 
     def __init__(self, module: Any) -> None:
         self.trt = module
@@ -31,10 +33,49 @@ class Library:
         self.name = f"TensorRT{'-RTX' if self.is_rtx else ''} {module.__version__}"
         # Not a logger written in Python: TensorRT's threads would wait for the GIL while Python waits for them.
         self.logger = module.Logger(module.Logger.ERROR)
+        self.parser_logger = module.Logger(module.Logger.INTERNAL_ERROR)  # a parser lists its own errors
+        self._errors: collections.deque[str] = collections.deque(maxlen=KEPT_ERRORS)
+        self.recorder = _recorder(module, self._errors)
+        """Takes errors for `reasons`. The logger would print them to standard output, among a command's results."""
+
+    def start(self, kind: Any) -> Any:
+        """A Builder or a Runtime, which cannot have the recorder yet."""
+        self.logger.min_severity = self.trt.Logger.INTERNAL_ERROR
+        try:
+            return kind(self.logger)
+        except (TypeError, RuntimeError) as error:  # the bindings' ways to say that CUDA did not start
+            raise BackendError(f"{self.name} cannot start CUDA. Run `fsl-edge doctor`.") from error
+        finally:  # the first logger also serves the application's own use of TensorRT
+            self.logger.min_severity = self.trt.Logger.ERROR
+
+    def reasons(self) -> str:
+        """What TensorRT has reported since the last call."""
+        errors = dict.fromkeys(self._errors.copy())
+        self._errors.clear()
+        return "; ".join(errors) or "it gave no reason"
 
     def at_least(self, *version: int) -> bool:
         """TensorRT-RTX counts its versions anew, and has the newest interface."""
         return self.is_rtx or self.version >= version
+
+
+def _recorder(trt: Any, errors: collections.deque[str]) -> Any:
+    class Recorder(trt.IErrorRecorder):
+        def report_error(self, code: Any, description: str) -> bool:
+            errors.append(" ".join(description.split()))
+            return False  # whether it is fatal is for TensorRT to judge
+
+        # TensorRT itself is shown an empty record, so that one engine's error cannot stop another.
+        def get_num_errors(self) -> int:
+            return 0
+
+        def has_overflowed(self) -> bool:
+            return False
+
+        def clear(self) -> None:
+            pass
+
+    return Recorder()
 
 
 @functools.cache
