@@ -18,9 +18,8 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def rgb_planes(images: torch.Tensor) -> torch.Tensor:
     """uint8 BGR (batch, height, width, 3) to float RGB (batch, 3, height, width), from 0 to 255."""
-    # TensorRT wants the cast first.
-    blue, green, red = images.float().permute(0, 3, 1, 2).split(1, dim=1)
-    return torch.cat([red, green, blue], dim=1)
+    # TensorRT wants the cast first. ONNX Runtime would move a split or a flip before the permute, where it is slow.
+    return images.float().permute(0, 3, 1, 2)[:, [2, 1, 0]]
 
 
 def unit(vectors: torch.Tensor, dim: int = -1) -> torch.Tensor:
@@ -30,17 +29,17 @@ def unit(vectors: torch.Tensor, dim: int = -1) -> torch.Tensor:
 class Standardize(torch.nn.Module):
     """RGB planes from 0 to 255, to what a network was trained on. `mean` and `std` are for the range 0 to 1."""
 
-    scale: torch.Tensor
-    shift: torch.Tensor
-
     def __init__(self, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD) -> None:
         super().__init__()
-        means, deviations = (torch.tensor(values).reshape(1, -1, 1, 1) for values in (mean, std))
-        self.register_buffer("scale", 1 / (255 * deviations), persistent=False)
-        self.register_buffer("shift", -means / deviations, persistent=False)
+        means, deviations = (255 * torch.tensor(values, dtype=torch.float32).expand(3) for values in (mean, std))
+        terms = {"means": means, "variances": deviations**2, "gains": torch.ones(3), "offsets": torch.zeros(3)}
+        for name, values in terms.items():
+            self.register_buffer(name, values, persistent=False)
 
     def forward(self, planes: torch.Tensor) -> torch.Tensor:
-        return planes * self.scale + self.shift
+        """A batch norm is one pass over the pixels, where a product and a sum are two."""
+        means, variances, gains, offsets = self.buffers()
+        return torch.nn.functional.batch_norm(planes, means, variances, gains, offsets, eps=1e-12)
 
 
 class Deployed(torch.nn.Module):

@@ -87,7 +87,7 @@ def test_the_colour_histogram_and_the_normalisation_stay_in_fp32():
     half = to_fp16(graph)
     types = output_types(half)
     assert types["Conv"] == {"FLOAT16"}
-    for operator in ("AveragePool", "Log", "MatMul", "Softmax", "Sqrt", "ReduceSum", "Div"):
+    for operator in ("AveragePool", "Log", "MatMul", "Exp", "Sqrt", "ReduceSum", "Div"):
         assert types[operator] == {"FLOAT"}
     assert {node.name for node in half.graph.node if node.op_type in ("Log", "Sqrt")} <= sensitive_nodes(half)
     assert half.ByteSize() < 0.52 * graph.ByteSize()

@@ -83,7 +83,7 @@ def test_the_parser_names_its_layers_after_the_nodes_that_weak_typing_pins(libra
     parser = library.trt.OnnxParser(parsed, library.logger)
     assert parser.parse(half.SerializeToString())
     layers = {layer.name: layer.get_output(0).dtype for layer in map(parsed.get_layer, range(parsed.num_layers))}
-    operators = ("Log", "Softmax", "Sqrt", "ReduceSum", "Div", "MatMul")
+    operators = ("Log", "Exp", "Sqrt", "ReduceSum", "Div", "MatMul")
     names = {node.name for node in half.graph.node if node.op_type in operators}
     assert names <= sensitive_nodes(half)
     assert {layers[name] for name in names} == {library.trt.float32}

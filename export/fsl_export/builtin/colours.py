@@ -7,7 +7,10 @@ import torch
 
 from fsl_export.torch_export import unit
 
-BINS = 12
+BINS, SPAN = 12, 2.5
+DEVIATION = 0.4 * SPAN / (BINS - 1)
+# Beyond these, all of a vote goes to the last bin anyway, and far beyond them its Gaussians would underflow.
+LEAST_CHROMA, MOST_CHROMA = -1.55, 2.3
 
 
 def centre_weights(side: int, width: float) -> torch.Tensor:
@@ -20,25 +23,22 @@ class _Hues(torch.nn.Module):
     """Two axes of hue. They are ratios of channels, so exposure and shade cancel."""
 
     axes: torch.Tensor
-    slopes: torch.Tensor
-    offsets: torch.Tensor
+    centres: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
         # Red against green, and yellow against blue. Warm colours are the more common, so they get more bins.
         self.register_buffer("axes", torch.tensor([[1, -1, 0], [0.5, 0.5, -1]]), persistent=False)
-        centres = torch.stack([torch.linspace(-0.75, 1.75, BINS), torch.linspace(-1, 1.5, BINS)])[..., None]
-        variance = (0.4 * 2.5 / (BINS - 1)) ** 2
-        # A softmax over these lines is a Gaussian vote for the nearest bins.
-        self.register_buffer("slopes", centres / variance, persistent=False)
-        self.register_buffer("offsets", -0.5 * centres**2 / variance, persistent=False)
+        centres = torch.tensor([[-0.75], [-1]]) + torch.linspace(0, SPAN, BINS)
+        self.register_buffer("centres", centres[..., None], persistent=False)
 
     def votes(self, planes: torch.Tensor, cell: int) -> tuple[torch.Tensor, ...]:
         """For each axis, (batch, BINS, cells): the votes of square cells of pixels, row by row."""
         cells = torch.nn.functional.avg_pool2d(planes, cell).flatten(2)
         chroma = self.axes @ (cells + 20).log()  # the offset keeps noise in the dark from looking like colour
-        votes = (chroma[:, :, None] * self.slopes + self.offsets).clamp(min=-1e4).softmax(dim=2)
-        return votes.flatten(1, 2).split(BINS, dim=1)
+        gaps = chroma[:, :, None].clamp(LEAST_CHROMA, MOST_CHROMA) - self.centres
+        votes = (gaps * gaps * (-0.5 / DEVIATION**2)).exp()  # a softmax across rows takes twice as long
+        return (votes / votes.sum(dim=2, keepdim=True)).flatten(1, 2).split(BINS, dim=1)
 
 
 class ColourHistogram(_Hues):
