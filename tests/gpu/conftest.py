@@ -1,4 +1,5 @@
 import importlib.machinery
+import importlib.util
 import sys
 from types import SimpleNamespace
 
@@ -57,3 +58,10 @@ def no_gpu(monkeypatch, own_cache):
 def real_gpu():
     if probe.find_gpu() is None:
         pytest.skip("there is no NVIDIA GPU")
+
+
+@pytest.fixture
+def real_tensorrt(real_gpu):
+    if not any(map(importlib.util.find_spec, (FULL, RTX))):
+        pytest.skip("TensorRT is not installed")
+    return load_library()

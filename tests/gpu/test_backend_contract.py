@@ -1,7 +1,6 @@
 """What the TensorRT backend promises, on the double and, with `pytest -m gpu`, on hardware."""
 
 import gc
-import importlib.util
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -14,7 +13,6 @@ from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from fsl_runtime.backends.tensorrt import TensorRtBackend
 from fsl_runtime.errors import BackendError
 from fsl_runtime.gpu import cuda
-from fsl_runtime.gpu.library import FULL, RTX, load_library
 from fsl_runtime.gpu.runner import REMEMBERED_SHAPES
 from gpu import small_networks
 from gpu.small_networks import DETECTOR_SIZE, EMBEDDER_SIZE
@@ -38,9 +36,7 @@ def rig(request, monkeypatch):
     if request.param.startswith("real"):
         request.getfixturevalue("real_gpu")
     if request.param == "real TensorRT":
-        if not any(map(importlib.util.find_spec, (FULL, RTX))):
-            pytest.skip("TensorRT is not installed")
-        library = load_library()
+        library = request.getfixturevalue("real_tensorrt")
     else:
         release = request.param if request.param in RELEASES else "10.3.0"
         driver = cuda.load_driver() if request.param == "real CUDA" else None

@@ -242,10 +242,6 @@ def test_with_no_gpu_and_one_graph_start_up_does_nothing_more(model, tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8", "auto"])
-def test_on_hardware_each_precision_builds_and_passes_its_check(real_gpu, own_cache, calibrated, precision):
-    try:
-        load_library()
-    except BackendError as error:
-        pytest.skip(str(error))
+def test_on_hardware_each_precision_builds_and_passes_its_check(real_tensorrt, own_cache, calibrated, precision):
     for role in calibrated.card.networks:
         assert choice(calibrated, "auto", precision, role)[0] == "tensorrt"
