@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save
 
 from fsl_edge.training.encoder import Encoder
+from fsl_edge.training.learner import method_class
 from fsl_edge.training.run_folder import BEST_FILE, LAST_FILE, Run, decode_run
 from fsl_runtime.errors import ModelError
 from fsl_runtime.files import staged
@@ -58,9 +59,12 @@ def save_best(folder: Path, run: Run, encoder: Encoder, vectors: np.ndarray, lab
 
 def load_best(folder: Path, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     """Give `encoder` the best weights, and return the validation vectors and labels."""
-    groups, _ = _read(folder / BEST_FILE)
+    groups, run = _read(folder / BEST_FILE)
+    vectors, labels = groups["validation"]["vectors"].numpy(), groups["validation"]["labels"].numpy()
+    if any(name.startswith("head.") for name in groups["encoder"]):
+        encoder.head = method_class(run.settings.method).new_head(vectors.shape[1]).to(encoder.device)
     _fill(encoder, groups["encoder"], folder / BEST_FILE)
-    return groups["validation"]["vectors"].numpy(), groups["validation"]["labels"].numpy()
+    return vectors, labels
 
 
 def save_last(folder: Path, run: Run, learner: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:

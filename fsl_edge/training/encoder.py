@@ -33,12 +33,18 @@ class Encoder(torch.nn.Module):
     def __init__(self, network: torch.nn.Module, image_size: int, pretrained: bool, licence: str) -> None:
         super().__init__()
         self.network, self.image_size, self.pretrained, self.licence = network, image_size, pretrained, licence
+        self.head: torch.nn.Module = torch.nn.Identity()
+        """What the method adds to the network in the exported model. Training steps do not pass through it."""
         self.half_type: torch.dtype | None = None
         """For mixed precision in training steps. Validation is in float32, as the exported model is."""
         self._anchors: list[tuple[Tensor, Tensor]] = []
         for module in network.modules():
             if isinstance(module, Standardize):
                 module.register_forward_hook(_channels_last)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, self.half_type, enabled=self.training and self.half_type is not None):
@@ -52,7 +58,7 @@ class Encoder(torch.nn.Module):
 
     def anchor(self) -> None:
         """For a pretrained network and few photos: freeze the first layers, and remember the rest for `blended`."""
-        weights = list(self.parameters())
+        weights = list(self.network.parameters())
         frozen = int(FROZEN_SHARE * len(weights))
         for weight in weights[:frozen]:
             weight.requires_grad_(False)
@@ -71,6 +77,9 @@ class Encoder(torch.nn.Module):
             for (weight, _), data in zip(self._anchors, trained, strict=True):
                 weight.data = data
 
+    def deployed(self) -> torch.nn.Module:
+        return torch.nn.Sequential(self.network, self.head)
+
     def train(self, mode: bool = True) -> "Encoder":
         super().train(mode)
         if self.pretrained:  # a few hundred photos would spoil the batch statistics of a million
@@ -80,9 +89,10 @@ class Encoder(torch.nn.Module):
     @torch.no_grad()
     def embed(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """Vectors as the exported model would give them."""
-        was_training, device = self.training, next(self.parameters()).device
+        was_training = self.training
         self.eval()
         size = max(BATCH_PIXELS // self.image_size**2, 1)
-        vectors = [self(torch.from_numpy(np.array(batch)).to(device)).cpu() for batch in batches(images, size)]
+        inputs = (torch.from_numpy(np.array(batch)).to(self.device) for batch in batches(images, size))
+        vectors = [self.head(self(batch)).cpu() for batch in inputs]
         self.train(was_training)
         return torch.cat(vectors).numpy()

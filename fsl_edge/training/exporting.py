@@ -40,10 +40,10 @@ def export_run(run: Path, target: Path, detector: Path | None = None) -> None:
     if settings.like == "faces":
         from fsl_edge.faces import write_face_model
 
-        graph = to_onnx(encoder.network, (size, size)).SerializeToString()
+        graph = to_onnx(encoder.deployed(), (size, size)).SerializeToString()
         detector = detector or (run / DETECTOR_FILE if settings.detector else None)
         write_face_model(
             target, graph, detector, statistics, name=name, licence=record.licence, input_size=(size, size)
         )
     else:
-        export_deployed(encoder.network, target, name, record.licence, (size, size), lambda _: statistics)
+        export_deployed(encoder.deployed(), target, name, record.licence, (size, size), lambda _: statistics)

@@ -22,12 +22,14 @@ class Learner(torch.nn.Module):
     def __init__(self, encoder: Encoder, method: Method) -> None:
         super().__init__()
         self.encoder, self.method = encoder, method
+        if not encoder.pretrained:  # a new head would learn a few photos by heart, and dwarf a small network
+            encoder.head = method.head
 
     def forward(self, images: Tensor, labels: Tensor, photos: Tensor, progress: float) -> Tensor:
         return self.method(self.encoder, Episode(images, labels, photos, progress))
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
-        weights = list(self.encoder.parameters())
+        weights = list(self.encoder.network.parameters())
         decay = 0 if self.encoder.pretrained else WEIGHT_DECAY
         groups = [
             {"params": [each for each in weights if each.ndim > 1], "peak": learning_rate, "weight_decay": decay},

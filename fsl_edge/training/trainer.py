@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator, AutocastKwargs, DistributedDataParallelKwargs
 
+from fsl_edge.cli.output import counted
 from fsl_edge.training.augmentation import PRESETS
 from fsl_edge.training.backbones import load_encoder
 from fsl_edge.training.checkpoints import load_best, load_last
@@ -55,6 +57,8 @@ def run_training(data: Path, folder: Path, settings: Settings, progress: Callabl
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.ERROR)
         stack.enter_context(torch.random.fork_rng([accelerator.device] if accelerator.device.type == "cuda" else []))
+        stack.callback(setattr, torch.backends.cudnn, "deterministic", torch.backends.cudnn.deterministic)
+        torch.backends.cudnn.deterministic = True
         torch.manual_seed(settings.seed)
         encoder = load_encoder(settings.backbone, settings.image_size, settings.pretrained).to(accelerator.device)
         if settings.mixed_precision:
@@ -142,7 +146,12 @@ def _train(
 
 def _accelerator() -> Accelerator:
     """The encoder does its own autocast, so that losses stay in float32. Float16 still needs Accelerate's scaling."""
-    gpu = torch.cuda.is_available()
+    gpu, processes = torch.cuda.is_available(), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if gpu and processes > (gpus := torch.cuda.device_count()):
+        raise InputError(
+            f"{processes} processes cannot share {counted(gpus, 'GPU')}. Give torchrun --nproc-per-node {gpus}, "
+            "or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU."
+        )
     scaled = gpu and half_precision(torch.device("cuda")) is torch.float16
     handlers = [AutocastKwargs(enabled=False), DistributedDataParallelKwargs(find_unused_parameters=True)]
     return Accelerator(cpu=not gpu, mixed_precision="fp16" if scaled else "no", kwargs_handlers=handlers)

@@ -38,13 +38,15 @@ class Episode:
 
 
 class Method(torch.nn.Module):
-    """Turns an episode into a loss. Its own parameters are trained with the encoder's, and are not exported."""
+    """Turns an episode into a loss. Its own parameters are trained with the encoder's; only `head` is exported."""
 
     labelled: ClassVar[bool] = True
+    new_head: ClassVar[Callable[[int], torch.nn.Module]] = torch.nn.Identity
+    """From the width, a module that improves unit vectors (count, width) on the device."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self.shot = setup.shot
+        self.shot, self.head = setup.shot, type(self).new_head(setup.width)
 
     def forward(self, encoder: Encoder, episode: Episode) -> Tensor:
         raise NotImplementedError

@@ -31,16 +31,27 @@ class Generator(nn.Module):
         for layers, weight in (self.widen, signs), (self.narrow, signs.T):
             layers[0].load_state_dict({"weight": weight, "bias": torch.zeros(len(weight))})
 
-    def forward(self, shots: Tensor, pairs: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor) -> Tensor:
+        """On the device: halfway from each vector to the middle of those that it would generate.
+
+        The pairs' differences average to nothing, so no bank of them is needed. Shots and queries are treated alike,
+        so that the angles within a gallery are those that a query meets.
+        """
+        return unit(vectors + unit(self.narrow(self.widen(vectors))))
+
+    def generate(self, shots: Tensor, pairs: Tensor) -> Tensor:
         """Shots (..., width) and reference pairs (count, 2, width) give (..., count, width)."""
         first, second = self.widen(pairs).unbind(dim=1)
         return unit(self.narrow(self.widen(shots)[..., None, :] + first - second))
 
 
 class DiversityTransfer(Method):
+    new_head = Generator
+    head: Generator
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.generator, self.scale = Generator(setup.width), Scale()
+        self.scale = Scale()
         self.centres, self.auxiliary_scale = nn.Parameter(setup.class_centres()), Scale()
 
     def forward(self, encoder: Encoder, episode: Episode) -> Tensor:
@@ -50,6 +61,6 @@ class DiversityTransfer(Method):
         vectors = encoder(episode.images)
         support, queries = vectors[:, : self.shot], vectors[:, self.shot :]
         pairs = torch.stack([vectors, vectors.roll(1, dims=1)], dim=2).flatten(0, 1)
-        generated = self.generator(support, pairs[torch.randperm(len(pairs))[:GENERATED]])
+        generated = self.head.generate(support, pairs[torch.randperm(len(pairs))[:GENERATED]])
         proxies = unit(support.sum(dim=1) + generated.sum(dim=(1, 2)))
         return episode_loss(self.scale(queries @ proxies.T))

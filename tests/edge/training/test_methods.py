@@ -5,15 +5,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import load_file
 
 from fsl_edge import Recognizer
 from fsl_edge.training import train
 from fsl_edge.training.backbones import load_encoder
 from fsl_edge.training.exporting import export_run
-from fsl_edge.training.learner import method_class
+from fsl_edge.training.learner import Learner, method_class
 from fsl_edge.training.methods import METHODS
 from fsl_edge.training.methods.base import Episode, Setup, episode_loss, every_split
-from fsl_edge.training.methods.dtn import is_episodic
+from fsl_edge.training.methods.dtn import Generator, is_episodic
 from fsl_export.torch_export import unit
 from fsl_runtime.photo_folders import photos_by_label
 
@@ -31,7 +32,16 @@ def test_every_method_learns_and_its_export_recognises_unseen_classes(method, gl
         for label, photos in classes.items():
             recognizer.enroll(label, photos[0])
         right = [recognizer.recognize(photo)[0].nearest == label for label in classes for photo in classes[label][1:]]
+        exported = recognizer.embed([photo for photos in photos_by_label(glyphs / "val").values() for photo in photos])
     assert np.mean(right) > 0.6
+    np.testing.assert_allclose(exported, load_file(tmp_path / "run/best.safetensors")["validation/vectors"], atol=0.02)
+
+
+@pytest.mark.parametrize(("backbone", "exported"), [("conv4", True), ("objects", False)])
+def test_dtns_generator_goes_to_the_device_with_a_network_trained_from_random_weights(backbone, exported):
+    encoder = load_encoder(backbone)
+    Learner(encoder, method_class("dtn")(Setup(8, 1, lambda: torch.eye(8), torch.zeros)))
+    assert any(isinstance(module, Generator) for module in encoder.deployed().modules()) == exported
 
 
 def loss_of(method, encoder, shot):

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -96,13 +97,23 @@ def test_two_processes_train_one_network_under_torchrun(glyphs, quick, trained, 
         "--nproc-per-node=2",
     ]
     arguments = ["-m", "fsl_edge.training", glyphs, *flags(quick), "-o", tmp_path / "run"]
-    done = subprocess.run([*launch, *arguments], capture_output=True, text=True)
+    on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([*launch, *arguments], capture_output=True, text=True, env=on_cpu)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Validation") == done.stderr.count("Step 50,") == 1
     run = read_run(tmp_path / "run")
     assert run.finished and run.best.accuracy > run.checks[0].accuracy + 0.3
     # The first process draws the episodes of a lone run, so any difference is the second's gradients.
     assert np.abs(weights(tmp_path / "run") - weights(trained[0])).mean() > 1e-3
+
+
+@pytest.mark.gpu
+def test_more_processes_than_gpus_are_refused(glyphs, quick, tmp_path, monkeypatch):
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no GPU")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(torch.cuda.device_count() + 1))
+    with pytest.raises(FslEdgeError, match=f"--nproc-per-node {torch.cuda.device_count()}"):
+        train(glyphs, tmp_path, **quick)
 
 
 def test_minutes_end_a_run(glyphs, quick, tmp_path):
