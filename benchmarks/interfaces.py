@@ -1,6 +1,6 @@
 """Every feature through Python, the command line and HTTP. Prints the tables of docs/interfaces.md.
 
-usage: python benchmarks/interfaces.py DATA [frames] [faces] [labels] [upkeep] [folder] [large-folder]
+usage: python benchmarks/interfaces.py DATA [frames] [faces] [labels] [upkeep] [folder] [evaluation] [large-folder]
 
 `faces` needs the weights in FSL_EDGE_TEST_MODELS. A cell holds milliseconds: Python / command line / HTTP.
 """
@@ -130,7 +130,7 @@ def faces(data: Path, scratch: Path) -> None:
 
 
 def _label_rows(table: Table, gallery: Path, photo: Path) -> None:
-    jpeg, labels, search = photo.read_bytes(), map("label {}".format, itertools.count()).__next__, "search=7&limit=50"
+    jpeg, labels = photo.read_bytes(), map("label {}".format, itertools.count()).__next__
     with interfaces(gallery) as (recognizer, command, web):
         (shot_id,) = recognizer.enroll(fresh(), photo).shot_ids
         table.time(
@@ -154,7 +154,7 @@ def _label_rows(table: Table, gallery: Path, photo: Path) -> None:
         )
         for title, path in (
             ("A page of 50", "/api/gallery?limit=50"),
-            ("A search", f"/api/gallery?{search}"),
+            ("A search", "/api/gallery?search=7&limit=50"),
             ("A thumbnail", f"/api/shots/{shot_id}"),
             ("`/metrics`", "/metrics"),
         ):
@@ -198,32 +198,36 @@ def upkeep(data: Path, scratch: Path) -> None:
     table.show("Labels", sizes)
 
 
-def _folder_rows(table: Table, data: Path, scratch: Path, count: int, python: bool) -> None:
+def folder(data: Path, scratch: Path, count: int = 1000, python: bool = True) -> None:
     saved(photo_frames(data, SIZES["320p"]), source := scratch / fresh(), count)
-    first, second = scratch / fresh(), scratch / fresh()
+    table, first, second = Table(), scratch / fresh(), scratch / fresh()
 
     def timed(title: str, call: Way, *arguments: object) -> None:
         table.time(title, call if python else None, lambda: cli(*arguments), per=count, rounds=0)
 
-    with Recognizer(first) as recognizer:
+    with Recognizer(first) as recognizer, Gallery(first) as gallery:
         timed("`enroll`", lambda: recognizer.enroll_folder(source), "enroll", "--folder", source, "-g", second)
-        each = functools.partial(map, recognizer.recognize, photos_in(source))
-        timed("`recognize`", lambda: all(each()), "recognize", source, "-g", second)
-        timed("`evaluate`", lambda: evaluate("objects", source), "evaluate", "objects", source)
+        timed(
+            "`recognize`", lambda: all(map(recognizer.recognize, photos_in(source))), "recognize", source, "-g", second
+        )
         stamp = stamp_of("objects", recognizer.model)
         for path in (first, second):  # as if another model had enrolled them
-            with Gallery(path) as gallery, gallery.changing() as (sql, _):
+            with Gallery(path) as opened, opened.changing() as (sql, _):
                 store_model(sql, stamp._replace(fingerprint="another"))
-        with Gallery(first) as gallery:
-            migrate = functools.partial(transfer.migrate, gallery, stamp, recognizer.pipeline.shot_vectors)
-            timed("`migrate`", migrate, "gallery", "migrate", "--model", "objects", "-g", second)
-
-
-def folder(data: Path, scratch: Path, count: int = 1000) -> None:
-    _folder_rows(table := Table(), data, scratch, count, python=count <= 1000)
+        migrate = functools.partial(transfer.migrate, gallery, stamp, recognizer.pipeline.shot_vectors)
+        timed("`migrate`", migrate, "gallery", "migrate", "--model", "objects", "-g", second)
     table.show("Photos", [count])
 
 
+def evaluation(data: Path, scratch: Path) -> None:
+    table, counts = Table(), (1000, 10_000)
+    for count in counts:
+        saved(photo_frames(data, SIZES["320p"]), source := scratch / fresh(), count)
+        ways = (functools.partial(way, "objects", source) for way in (evaluate, functools.partial(cli, "evaluate")))
+        table.time("`evaluate`", *ways, per=count, rounds=0)
+    table.show("Photos", counts)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (frames, faces, labels, upkeep, folder)}
-    run_parts(parts | {"large-folder": functools.partial(folder, count=10_000)}, __doc__)
+    parts = {part.__name__: part for part in (frames, faces, labels, upkeep, folder, evaluation)}
+    run_parts(parts | {"large-folder": functools.partial(folder, count=10_000, python=False)}, __doc__)
