@@ -15,8 +15,7 @@ import numpy as np
 import onnxruntime
 from timing import frames_of, photo_frames, race
 
-from fsl_edge import Recognizer
-from fsl_runtime.drawing import draw
+from fsl_edge import Recognizer, draw
 from fsl_runtime.gallery.records import Shot
 
 SIDE = 200
@@ -29,6 +28,7 @@ CONDITIONS: dict[str, dict] = {
     "seen from 45° aside": {"view": 45},
 }
 STRICT_RATE = 0.001
+LOOP = 5  # frames in a row, so that threads which one leaves spinning count against the next
 BOTTLE = (286, 108, 68, 208)
 
 
@@ -159,17 +159,10 @@ def speed(data: Path) -> None:
         hundred.enroll("other", min(data.glob("objects/coil/*/*")))
         other = next(hundred.gallery.shots())
         hundred.gallery.add([one.gallery.shot(shot_id), *(Shot(f"other {n}", other.vectors) for n in range(98))])
-        seconds = race(
-            lambda: dino(frame),
-            lambda: one.recognize(frame),
-            lambda: one.recognize(large),
-            lambda: hundred.recognize(frame),
-        )
+        cases = (dino, frame), (one.recognize, frame), (one.recognize, large), (hundred.recognize, frame)
+        loops = (lambda run=run, image=image: list(map(run, [image] * LOOP)) for run, image in cases)
+        seconds = race(*loops, rounds=3) / LOOP
         print("ms for DINOv2-S alone, 640x360, 3840x2160 and 100 labels:", (1000 * seconds).round())
-        start = time.perf_counter()
-        counts = Counter(sum(bool(match.label) for match in result.matches) for result in one.watch(clip))
-        rate = counts.total() / (time.perf_counter() - start)
-        print(f"watch: {rate:.0f} fps, {rate * seconds[0]:.1f}x DINOv2-S alone; frames by bottles found: {counts}")
 
 
 def accurate_speed(data: Path) -> None:
@@ -199,5 +192,7 @@ def pictures(data: Path) -> None:
 
 if __name__ == "__main__":
     topics = {topic.__name__: topic for topic in (scenes, davis, speed, accurate_speed, pictures)}
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(topics):
+        sys.exit(__doc__)
     for topic in sys.argv[2:] or ["scenes", "davis", "speed"]:
         topics[topic](Path(sys.argv[1]))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from locate import BOTTLE
 from timing import frames_of
 
 from fsl_edge import Match, Recognizer
@@ -19,14 +20,13 @@ from fsl_runtime.sources.stream import open_source
 from fsl_runtime.video_writer import VideoWriter
 
 HD = (1280, 720)
-BOTTLE = (282, 106, 68, 210)
 
 
 def names(matches: list[Match]) -> list[str]:
     return sorted(match.label for match in matches if match.label)
 
 
-def race(recognizer: Recognizer, clip: Path, stride: int = 1, rounds: int = 3) -> None:
+def compare(recognizer: Recognizer, clip: Path, stride: int = 1, rounds: int = 3) -> None:
     """The plain loop recognises every `stride`th frame, and is timed on those."""
     watched, looped = [], []
     for _ in range(rounds):
@@ -59,7 +59,7 @@ def objects(data: Path) -> None:
                 moved = cv2.warpAffine(scene, np.c_[np.eye(2), shift], HD, borderMode=cv2.BORDER_REFLECT)
                 writer.write(cv2.add(moved, rng.integers(0, 5, moved.shape, dtype=np.uint8)))
         writer.close()
-        race(recognizer, clip)
+        compare(recognizer, clip)
         start = time.perf_counter()
         count = sum(1 for _ in open_source(clip, lambda: False))
         print(f"decoding alone: {count / (time.perf_counter() - start):.0f} fps")
@@ -71,7 +71,7 @@ def faces(data: Path, model: str) -> None:
             frame = list(frames_of(clip))[10]
             highest = min((match.box for match in recognizer.recognize(frame)), key=lambda box: box.y)
             recognizer.enroll(clip.stem, frame, box=highest)
-            race(recognizer, clip)
+            compare(recognizer, clip)
             recognizer.remove(clip.stem)
 
 
@@ -79,7 +79,7 @@ def locate(data: Path) -> None:
     clip = data / "videos/objects/bottle-detection.mp4"
     with Recognizer(model="locate") as recognizer:
         recognizer.enroll("bottle", next(frames_of(clip)), box=BOTTLE)
-        race(recognizer, clip, stride=20, rounds=1)
+        compare(recognizer, clip, stride=20, rounds=1)
 
 
 def crossings(data: Path, model: str, pairs: int = 30, side: int = 150) -> None:

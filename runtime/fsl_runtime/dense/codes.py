@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from fsl_runtime.dense.patches import GREY, PatchEncoder
+from fsl_runtime.dense.products import products
 from fsl_runtime.embedder import unit
 from fsl_runtime.geometry import bounding_box, centre
 from fsl_runtime.resizing import resize
@@ -52,7 +53,7 @@ class Code:
     """(shots, ROWS, width)"""
 
     def compare(self, features: np.ndarray) -> "Likeness":
-        cosines = (self.rows.reshape(-1, self.rows.shape[2]) @ features.T).reshape(-1, ROWS, len(features))
+        cosines = products(self.rows.reshape(-1, self.rows.shape[2]), features).reshape(-1, ROWS, len(features))
         parts = cosines[:, : VIEWS * PARTS].reshape(-1, PARTS, len(features))
         return Likeness(parts, cosines[:, :-SURROUNDINGS].max(axis=(0, 1)), cosines[:, -SURROUNDINGS:].max(axis=(0, 1)))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fsl_runtime.dense.products import products
 from fsl_runtime.embedder import Embedder, unit
 from fsl_runtime.errors import ModelError
 from fsl_runtime.resizing import resize
@@ -34,7 +35,7 @@ class Patches:
     @functools.cached_property
     def kinship(self) -> np.ndarray:
         """(patches, patches), each row summing to 1: the other patches that look most like each."""
-        cosines = self.features @ self.features.T
+        cosines = products(self.features, self.features)
         np.fill_diagonal(cosines, -1)
         weights = np.exp((cosines - 1).clip(min=-1) / KINSHIP_TEMPERATURE)
         return weights / weights.sum(axis=1, keepdims=True)
@@ -43,7 +44,7 @@ class Patches:
         """Blend each patch's value with those of its kin: label propagation."""
         spread = values = values.astype(np.float32)
         for _ in range(steps):
-            spread = own_share * values + (1 - own_share) * (self.kinship @ spread)
+            spread = own_share * values + (1 - own_share) * np.einsum("ij,j->i", self.kinship, spread)
         return spread
 
     def grown(self, region: np.ndarray, steps: int = 1) -> np.ndarray:
@@ -64,7 +65,7 @@ class PatchEncoder(Embedder):
 
     def queries(self, crops: Iterable[np.ndarray]) -> np.ndarray:
         """One vector for each crop: the mean of its patches, weighted toward the centre."""
-        vectors = [unit(patches.centrality @ patches.features) for patches in map(self.encode, crops)]
+        vectors = [unit(np.einsum("i,ij->j", grid.centrality, grid.features)) for grid in map(self.encode, crops)]
         return np.array(vectors) if vectors else self.queries([np.zeros((1, 1, 3), np.uint8)])[:0]
 
     def encode(self, pixels: np.ndarray) -> Patches:

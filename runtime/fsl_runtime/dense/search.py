@@ -7,6 +7,7 @@ import numpy as np
 
 from fsl_runtime.dense.codes import PARTS, Likeness, allowing_for_size
 from fsl_runtime.dense.patches import Patches
+from fsl_runtime.dense.products import products
 
 # A region ends where likeness falls to this share of its peak, or to the likeness of the enrolled surroundings.
 LEVEL = 0.7
@@ -97,7 +98,7 @@ def _is_periodic(features: np.ndarray, places: np.ndarray) -> bool:
     side = 2 * reach + 1
     shifts = ((places[:, None] - places + reach) @ (side, 1)).ravel()
     counts = np.bincount(shifts, minlength=side**2)
-    means = np.bincount(shifts, (features @ features.T).ravel(), side**2) / counts.clip(min=1)
+    means = np.bincount(shifts, products(features, features).ravel(), side**2) / counts.clip(min=1)
     steps = np.stack(np.divmod(np.arange(side**2), side), axis=1) - reach
     halves = (np.rint(steps / 2).astype(int) + reach) @ (side, 1)
     tried = (counts >= len(places) / 3) & (abs(steps).max(axis=1) >= 3) & (counts[halves] > 0)

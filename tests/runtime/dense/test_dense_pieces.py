@@ -1,11 +1,13 @@
 import cv2
 import numpy as np
+import onnx.parser
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fsl_runtime.dense import shot_pictures
 from fsl_runtime.dense.edges import outline
 from fsl_runtime.dense.patches import Patches
+from fsl_runtime.dense.products import GRAPH, products
 from fsl_runtime.geometry import bounding_box, cut, inner_point
 from fsl_runtime.images import Picture, load_image
 
@@ -48,3 +50,17 @@ def test_a_small_thing_in_a_large_photo_keeps_its_detail():
     mask[1500:1600, 2000:2100] = True
     pixels, kept = shot_pictures.framed(Picture(np.zeros((3000, 4000, 3), np.uint8), "a photo"), mask)
     assert max(pixels.shape) <= shot_pictures.LONG_SIDE and kept.sum() == mask.sum()
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 40))
+def test_products_are_numpy_s(rows, columns, width):
+    left, right = np.split(np.random.default_rng(0).normal(size=(width, rows + columns)).T, [rows])
+    np.testing.assert_allclose(products(left, right), left @ right.T, atol=1e-4)
+
+
+def test_the_stored_graph_is_one_gemm():
+    assert onnx.load(GRAPH) == onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        products (float[m, k] left, float[n, k] right) => (float[m, n] result) {
+            result = Gemm<transB = 1>(left, right)
+        }""")
