@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from timing import race
 
+from fsl_calibration.calibration import GRAPH_KEYS
 from fsl_calibration.episodes import Accuracy, nearest_prototype, sample_episodes, score_episodes, usable_classes
 from fsl_calibration.runners import embedder_of
 from fsl_calibration.sample import sample_photos
@@ -31,7 +32,7 @@ def report_accuracy(model: Model, folder: Path) -> None:
     reference = embedder_of(onnx.load(model.graph()), "cpu")(sample.images)
     fp32 = score_episodes(episodes, nearest_prototype(reference))
     print(f"{folder.name}, {way}-way 1-shot: FP32 {Accuracy.of(fp32)}")
-    for target, key in (("tensorrt", "int8"), ("cpu", "int8-cpu")):
+    for target, key in GRAPH_KEYS.items():
         vectors = embedder_of(onnx.load(model.graph(precision=key)), target)(sample.images)
         alone, mixed = (score_episodes(episodes, nearest_prototype(vectors, shots)) for shots in (vectors, reference))
         print(
@@ -53,4 +54,4 @@ def main(data: str, folder: str, *sets: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:]) if len(sys.argv) > 2 else sys.exit(__doc__)

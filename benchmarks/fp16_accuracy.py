@@ -13,6 +13,7 @@ from fsl_edge.models import open_model
 from fsl_export.fp16 import to_fp16
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from fsl_runtime.images import load_image
+from fsl_runtime.photo_folders import photos_in
 from fsl_runtime.resizing import resize
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -22,7 +23,7 @@ PHOTOS = 24
 
 
 def main(folder: str, *models: str) -> None:
-    files = sorted(path for path in Path(folder).rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+    files = photos_in(folder)
     photos = [load_image(path).pixels for path in files[:: max(1, len(files) // PHOTOS)][:PHOTOS]]
     for name in models:
         model = open_model(name)
@@ -34,4 +35,4 @@ def main(folder: str, *models: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:]) if len(sys.argv) > 2 else sys.exit(__doc__)

@@ -8,7 +8,6 @@ import numpy as np
 
 from fsl_calibration.episodes import Accuracy, Classifier, Episodes, sample_episodes, score_episodes
 from fsl_edge import Recognizer
-from fsl_edge.refining import refine
 from fsl_edge.reports.classifiers import classifier_for, prototypes_for
 from fsl_edge.reports.embedded_set import embed_photos, evaluation_classes, photos_of
 from fsl_runtime.images import load_image
@@ -41,7 +40,7 @@ def time_heads(folder: Path, model: str) -> None:
             for label, paths in classes.items():
                 recognizer.enroll(label, paths[:5])
             if head == "semi-supervised":
-                refine(recognizer, frames)
+                recognizer.refine(frames)
             seconds = []
             for frame in frames * 2:
                 start = time.perf_counter()

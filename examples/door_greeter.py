@@ -11,6 +11,8 @@ from fsl_edge import Recognizer
 # Someone who steps out of view and back is not greeted twice.
 QUIET_SECONDS = 60
 
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
 gallery, source = sys.argv[1:]
 greeted_at: dict[str, float] = {}
 

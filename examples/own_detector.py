@@ -20,6 +20,8 @@ def detect(image: np.ndarray) -> list[tuple[int, ...]]:
     return sorted(tuple(cv2.boundingRect(line)) for line in outlines if cv2.contourArea(line) > 32 * 32)
 
 
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
 gallery, photo = sys.argv[1:]
 image = cv2.imread(photo)
 if image is None:

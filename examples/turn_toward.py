@@ -17,6 +17,8 @@ def turn(speed: float) -> None:
     print(f"turn {speed:+.2f}", flush=True)
 
 
+if len(sys.argv) != 4:
+    sys.exit(__doc__)
 gallery, source, label = sys.argv[1:]
 
 with Recognizer(gallery) as recognizer:

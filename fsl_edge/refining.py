@@ -12,8 +12,8 @@ from fsl_runtime.images import Picture
 from fsl_runtime.matching.heads import check_finder
 from fsl_runtime.matching.refinement import check_refinable, erase_refinement, store_refinement
 from fsl_runtime.results import Box
-from fsl_runtime.sources.frame import Frame
-from fsl_runtime.sources.stream import Source, open_source
+from fsl_runtime.sources.frame import Frame, Source
+from fsl_runtime.sources.stream import open_source
 
 if TYPE_CHECKING:
     from fsl_edge.recognizer import Recognizer

@@ -24,6 +24,12 @@ def frames_in(folder, frames):
     return folder
 
 
+@pytest.mark.parametrize("name", ["door_greeter.py", "own_detector.py", "turn_toward.py"])
+def test_without_arguments_an_example_says_how_to_run_it(name):
+    done = subprocess.run([sys.executable, EXAMPLES / name], capture_output=True, text=True)
+    assert (done.returncode, f"python examples/{name} " in done.stderr) == (1, True)
+
+
 def test_door_greeter(cli, photos, test_models, tmp_path):
     detector = test_models / "face_detection_yunet_2023mar.onnx"
     cli("export", test_models / "mobilefacenet_test.onnx", "--like", "faces", "--detector", detector, "-o", "faces")
