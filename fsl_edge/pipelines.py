@@ -8,10 +8,14 @@ from fsl_runtime.errors import InputError
 from fsl_runtime.finders.base import Finder
 from fsl_runtime.finders.crop import CropFinder
 from fsl_runtime.gallery.store import Gallery
+from fsl_runtime.matching.backdrop import BackdropCheck
 from fsl_runtime.matching.heads import check_finder
 from fsl_runtime.matching.matcher import Matcher
 from fsl_runtime.model import Model
 from fsl_runtime.pipeline import Pipeline
+
+# These tell things apart by colour themselves. A model that was trained to overlook it must not be overruled by it.
+BACKDROP_CHECKED_WEIGHTS = ("objects-1", "objects-accurate-1")
 
 
 def open_pipeline(
@@ -35,6 +39,8 @@ def open_pipeline(
         on_error.callback(embedder.backend.close)
         pipeline = Pipeline(_open_finder(model, backend, precision), embedder, matcher)
         on_error.callback(pipeline.finder.close)
+        if card.weights in BACKDROP_CHECKED_WEIGHTS:
+            pipeline.backdrop = BackdropCheck(gallery, card.input_size)
         if head == "deepemd":
             from fsl_runtime.matching.deep_emd import Reranker
 

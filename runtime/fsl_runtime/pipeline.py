@@ -5,12 +5,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fsl_runtime.embedder import Embedder
+from fsl_runtime.embedder import Embedder, batches
 from fsl_runtime.finders.base import Finder, Region
 from fsl_runtime.gallery.records import encode_crop
 from fsl_runtime.images import Picture
+from fsl_runtime.matching.backdrop import BackdropCheck
 from fsl_runtime.matching.matcher import Matcher
+from fsl_runtime.resizing import resize
 from fsl_runtime.results import Box, Candidate, Match
+
+REGIONS_AT_ONCE = 64
 
 
 class Reranker(Protocol):
@@ -31,16 +35,24 @@ class Pipeline:
     def __init__(self, finder: Finder, embedder: Embedder, matcher: Matcher) -> None:
         self.finder, self.embedder, self.matcher = finder, embedder, matcher
         self.reranker: Reranker | None = None
+        self.backdrop: BackdropCheck | None = None
 
     def recognize(self, picture: Picture, boxes: list[Box] | None = None) -> list[Match]:
         return self.identify(self.finder.find(picture, boxes))
 
     def identify(self, regions: list[Region]) -> list[Match]:
-        if not regions:
-            return []
-        vectors = self.embedder.queries(region.pixels for region in regions)
+        return [match for batch in batches(regions, REGIONS_AT_ONCE) for match in self._identify(batch)]
+
+    def _identify(self, regions: list[Region]) -> list[Match]:
+        inputs = [resize(region.pixels, self.embedder.card.input_size) for region in regions]
+        vectors = self.embedder.queries(inputs)
         matches = self.matcher.match(vectors, [region.box for region in regions])
-        return self.reranker.rerank(regions, matches) if self.reranker else matches
+        if self.reranker:
+            matches = self.reranker.rerank(regions, matches)
+        if self.backdrop:
+            revision = self.matcher.refresh()
+            matches = [self.backdrop.checked(*seen, revision) for seen in zip(matches, inputs, vectors, strict=True)]
+        return matches
 
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
         return self.embedder.queries(self.finder.select(picture, None, None).pixels for picture in pictures)

@@ -80,7 +80,7 @@ class Database:
     @contextlib.contextmanager
     def connection(self, *, wait: bool = True) -> Iterator[sqlite3.Connection]:
         """Sole use of the connection, outside any transaction."""
-        if not self._lock.acquire(blocking=wait):
+        if not self._lock.acquire(timeout=-1 if wait else GLANCE_SECONDS):
             raise BusyError(f"The gallery {self.name} is in use by another thread.")
         try:
             with self._explained():
