@@ -7,28 +7,21 @@ usage: python benchmarks/peers.py DATA [objects] [start-up] [faces] [accurate]
 
 import functools
 import importlib.util
-import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 import peer_scripts
-from faces import LFW_CENTRE, face_recognizer, scene
-from timing import frames_of, photo_frames, race
+from faces import LFW_CENTRE, face_recognizer, face_weights, scene
+from timing import SIZES, frames_of, photo_frames, race, row, run_parts
 
 from fsl_edge import Recognizer
 from fsl_runtime.photo_folders import photos_by_label
 
-SIZES = {"320p": (568, 320), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 OURS = "fsl-edge"
-
-
-def row(title: str, cells: Iterable[object]) -> None:
-    print(f"| {title} | {' | '.join(f'{c:.2f}' if isinstance(c, float) else str(c) for c in cells)} |", flush=True)
 
 
 def one_shot_accuracy(vectors: np.ndarray, labels: np.ndarray, draws: int = 100) -> float:
@@ -71,7 +64,7 @@ def stream_row(title: str, clip: Path, recognizer: Recognizer, loops: Iterable[C
     row(f"Stream, {title}, frames/s", [f"{count / taken:.0f}" for taken in seconds])
 
 
-def objects(data: Path) -> None:
+def objects(data: Path, scratch: Path) -> None:
     graph = peer_scripts.mobilenet_graph()
     scripts = {
         "OpenVINO": peer_scripts.OpenVinoScript(graph),
@@ -79,7 +72,7 @@ def objects(data: Path) -> None:
         "EasyFSL": peer_scripts.EasyFslScript(),
     }
     row("objects", [OURS, *scripts])
-    with Recognizer() as recognizer, tempfile.TemporaryDirectory() as scratch:
+    with Recognizer() as recognizer:
         embedders = [lambda photo: recognizer.embed(photo)[0], *scripts.values()]
         accuracy_rows(data, embedders)
         shots = photo_frames(data, SIZES["720p"])[::4]
@@ -94,14 +87,14 @@ def objects(data: Path) -> None:
         for name, size in SIZES.items():
             frame_row(f"One new frame, {name}", photo_frames(data, size, 30), [recognizer.recognize, *namers])
         stream_row("car-detection.mp4", data / "videos/objects/car-detection.mp4", recognizer, namers)
-        slides = Path(scratch) / "slides.mp4"
+        slides = scratch / "slides.mp4"
         writer = cv2.VideoWriter(str(slides), cv2.VideoWriter.fourcc(*"mp4v"), 30, SIZES["720p"])
         each(writer.write, 4 * photo_frames(data, SIZES["720p"]))
         writer.release()
         stream_row("720p, a new scene in every frame", slides, recognizer, namers)
 
 
-def accurate(data: Path) -> None:
+def accurate(data: Path, _: Path) -> None:
     from locate import plain_dino
 
     dino = plain_dino((224, 224))
@@ -114,37 +107,35 @@ def accurate(data: Path) -> None:
         accuracy_rows(data, embedders)
 
 
-def start_up(data: Path) -> None:
+def start_up(data: Path, scratch: Path) -> None:
     """A new process that names one photo. Peak memory comes from GNU time."""
-    photo = str(next(data.glob("objects/dreambooth/*/*")))
-    with tempfile.TemporaryDirectory() as scratch:
-        gallery, graph, report = (f"{scratch}/{name}" for name in ("gallery.db", "graph.onnx", "memory"))
-        Path(graph).write_bytes(peer_scripts.mobilenet_graph())
-        with Recognizer(gallery) as recognizer:
-            recognizer.enroll("thing", photo)
-        commands = {OURS: [Path(sys.executable).with_name("fsl-edge"), "recognize", photo, "-g", gallery]}
-        for name, script in (
-            ("OpenVINO", "OpenVinoScript(graph)"),
-            ("ONNX Runtime", "OnnxRuntimeScript(graph)"),
-            ("EasyFSL", "EasyFslScript()"),
-        ):
-            code = f"from peer_scripts import *; graph = {graph!r}; {script}(cv2.imread({photo!r}))"
-            commands[name] = [sys.executable, "-c", code]
-        megabytes = {}
+    photo = str(next(data.resolve().glob("objects/dreambooth/*/*")))
+    gallery, graph, report = (f"{scratch}/{name}" for name in ("gallery.db", "graph.onnx", "memory"))
+    Path(graph).write_bytes(peer_scripts.mobilenet_graph())
+    with Recognizer(gallery) as recognizer:
+        recognizer.enroll("thing", photo)
+    commands = {OURS: [Path(sys.executable).with_name("fsl-edge"), "recognize", photo, "-g", gallery]}
+    for name, script in (
+        ("OpenVINO", "OpenVinoScript(graph)"),
+        ("ONNX Runtime", "OnnxRuntimeScript(graph)"),
+        ("EasyFSL", "EasyFslScript()"),
+    ):
+        code = f"from peer_scripts import *; graph = {graph!r}; {script}(cv2.imread({photo!r}))"
+        commands[name] = [sys.executable, "-c", code]
+    megabytes = {}
 
-        def run(name: str) -> None:
-            timed = ["/usr/bin/time", "-f", "%M", "-o", report, *commands[name]]
-            subprocess.run(timed, check=True, capture_output=True, cwd=Path(__file__).parent)
-            megabytes[name] = int(Path(report).read_text()) // 1024
+    def run(name: str) -> None:
+        timed = ["/usr/bin/time", "-f", "%M", "-o", report, *commands[name]]
+        subprocess.run(timed, check=True, capture_output=True, cwd=Path(__file__).parent)
+        megabytes[name] = int(Path(report).read_text()) // 1024
 
-        row("start-up", commands)
-        row("Start-up to first label, s", race(*(functools.partial(run, name) for name in commands), rounds=3).tolist())
-        row("Peak memory, MB", megabytes.values())
+    row("start-up", commands)
+    row("Start-up to first label, s", race(*(functools.partial(run, name) for name in commands), rounds=3).tolist())
+    row("Peak memory, MB", megabytes.values())
 
 
-def faces(data: Path) -> None:
-    models = Path(os.environ["FSL_EDGE_TEST_MODELS"])
-    weights = str(models / "face_detection_yunet_2023mar.onnx"), str(models / "mobilefacenet_test.onnx")
+def faces(data: Path, _: Path) -> None:
+    weights = face_weights()
     peers: dict[str, Callable] = {"OpenCV": peer_scripts.OpenCvFaces(*weights)}
     if importlib.util.find_spec("face_recognition"):
         peers["dlib"] = peer_scripts.dlib_faces
@@ -176,8 +167,4 @@ def faces(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"objects": objects, "start-up": start_up, "faces": faces, "accurate": accurate}
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
-        sys.exit(__doc__)
-    for part in sys.argv[2:] or parts:
-        parts[part](Path(sys.argv[1]).resolve())
+    run_parts({"objects": objects, "start-up": start_up, "faces": faces, "accurate": accurate}, __doc__)
