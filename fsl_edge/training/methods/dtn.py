@@ -1,6 +1,9 @@
 """Diversity Transfer Network (Chen et al. 2020): the difference between two images of one training class is carried
 over to a shot, to make up more shots. A classifier over all training classes is an auxiliary task."""
 
+from collections.abc import Callable
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -46,7 +49,7 @@ class Generator(nn.Module):
 
 
 class DiversityTransfer(Method):
-    new_head = Generator
+    new_head: ClassVar[Callable[[int], nn.Module]] = Generator
     head: Generator
 
     def __init__(self, setup: Setup) -> None:
