@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from fsl_calibration.quantize import Quantizer
 from fsl_export.model_folder import new_model_folder, write_card, write_graph
 from fsl_runtime.card import Card, Network
 
@@ -111,3 +112,9 @@ def model_folder(target, graph: onnx.ModelProto, **settings):
         networks = {"embedder": Network((SIDE, SIDE), {"fp32": write_graph(folder, graph.SerializeToString())})}
         write_card(folder, Card(name="small", licence="none", weights="small", networks=networks, **settings))
     return target
+
+
+def quantize_graph(graph, batches, target):
+    """Every layer in INT8, with no check of accuracy."""
+    quantizer = Quantizer(graph, batches)
+    return quantizer.graph(target, {}, quantizer.layers)

@@ -84,9 +84,3 @@ def _activations(
         if not all(math.isfinite(values.sum()) for values in tensors.values()):
             raise ModelError("The model computes values that are not numbers. Export it again.")
         yield tensors
-
-
-def quantize_graph(graph: onnx.ModelProto, batches: Iterable[np.ndarray], target: Target) -> onnx.ModelProto:
-    """Every layer in INT8, with no check of accuracy."""
-    quantizer = Quantizer(graph, batches)
-    return quantizer.graph(target, {}, quantizer.layers)

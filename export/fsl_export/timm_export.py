@@ -20,10 +20,10 @@ class TimmEmbedder:
     licence: str
 
 
-def load_timm(name: str, image_size: int | None = None) -> TimmEmbedder:
-    """The pretrained model without its classifier, wrapped for export."""
+def load_timm(name: str, image_size: int | None = None, pretrained: bool = True) -> TimmEmbedder:
+    """The model without its classifier, wrapped for export."""
     try:
-        config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+        config = (timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()) if timm.is_model(name) else None
     except RuntimeError:  # an unknown tag
         config = None
     if config is None:
@@ -32,7 +32,7 @@ def load_timm(name: str, image_size: int | None = None) -> TimmEmbedder:
     image_size = image_size or (own_size if own_size <= LARGEST_DEFAULT_SIZE else 224)
     options: dict[str, Any] = {"img_size": image_size} if config.fixed_input_size else {}
     try:
-        network = timm.create_model(name, pretrained=True, num_classes=0, exportable=True, **options)
+        network = timm.create_model(name, pretrained=pretrained, num_classes=0, exportable=True, **options)
     except Exception as error:  # the hub's and the HTTP client's errors share no narrower base
         raise ModelError(f"Cannot fetch timm's {name}: {error}. Check the network and the name.") from error
     return TimmEmbedder(

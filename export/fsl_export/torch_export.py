@@ -52,7 +52,10 @@ class Deployed(torch.nn.Module):
         self.standardize, self.network = Standardize(mean, std), network
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return unit(self.network(self.standardize(rgb_planes(images))).flatten(1))
+        vectors = self.network(self.standardize(rgb_planes(images)))
+        if not isinstance(vectors, torch.Tensor):
+            raise ModelError(f"The network gives a {type(vectors).__name__}. Wrap it, to give the embedding alone.")
+        return unit(vectors.flatten(1))
 
 
 def to_onnx(module: torch.nn.Module, input_size: tuple[int, int], *, keep_names: bool = False) -> onnx.ModelProto:

@@ -19,6 +19,7 @@ from fsl_edge.cli.options import (
 )
 from fsl_edge.cli.output import counted, print_json, printable, progress_bar
 from fsl_runtime.errors import InputError
+from fsl_runtime.photo_folders import PHOTO_SUFFIXES
 from fsl_runtime.results import Enrollment
 
 
@@ -54,6 +55,8 @@ def command(
         raise InputError("--source takes a label or --negative, and no photos or --folder.")
     if source is None and not folder and not paths:
         raise InputError("There is nothing to enroll. Give a label and photos, --source CAMERA, or --folder DIR.")
+    if paths and not negative and label and Path(label).suffix.lower() in PHOTO_SUFFIXES and Path(label).is_file():
+        raise InputError(f"{label} is a photo, not a label. Put the label first: `fsl-edge enroll LABEL PHOTO...`.")
     if negative and metadata:
         raise InputError("Negatives have no label, so they take no --metadata.")
     try:

@@ -6,7 +6,7 @@ from fsl_edge.models import is_built_in
 from fsl_edge.training.encoder import Encoder
 from fsl_export.builtin.recipes import RECIPES
 from fsl_export.torch_export import Deployed
-from fsl_runtime.errors import InputError, ModelError
+from fsl_runtime.errors import InputError
 
 OWN_LICENCE = "that of the training photos"
 DEFAULT_SIZE = 84
@@ -81,20 +81,11 @@ def _built_in(name: str, image_size: int | None, pretrained: bool) -> Encoder:
 def _from_timm(name: str, image_size: int | None, pretrained: bool) -> Encoder:
     import timm
 
-    from fsl_export.timm_export import LARGEST_DEFAULT_SIZE, load_timm
+    from fsl_export.timm_export import load_timm
 
     if not timm.is_model(name):
         known = ", ".join([*_trainable_built_ins(), *OWN_NETWORKS])
         raise InputError(f"There is no backbone {name!r}. Choose from {known}, or timm:NAME for a model of timm's.")
-    if pretrained:
-        loaded = load_timm(name, image_size)
-        return Encoder(loaded.module, loaded.image_size, True, f"{loaded.licence}, and {OWN_LICENCE}")
-    try:
-        config = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-    except RuntimeError as error:
-        raise ModelError(f"timm has no model {name!r}. See huggingface.co/timm for the names.") from error
-    own_size = config.input_size[-1]
-    image_size = image_size or (own_size if own_size <= LARGEST_DEFAULT_SIZE else 224)
-    options: dict = {"img_size": image_size} if config.fixed_input_size else {}
-    network = timm.create_model(name, num_classes=0, exportable=True, **options)
-    return Encoder(Deployed(network, config.mean, config.std), image_size, False, OWN_LICENCE)
+    loaded = load_timm(name, image_size, pretrained)
+    licence = f"{loaded.licence}, and {OWN_LICENCE}" if pretrained else OWN_LICENCE
+    return Encoder(loaded.module, loaded.image_size, pretrained, licence)

@@ -8,11 +8,14 @@ from fsl_calibration.rejection_statistics import fit_statistics
 from fsl_edge.exporting import export_deployed
 from fsl_edge.extras import require
 from fsl_edge.training.run_folder import DETECTOR_FILE, read_run
+from fsl_export.builtin.recipes import RECIPES
 from fsl_export.model_folder import check_target
 from fsl_runtime.errors import InputError
 
 # How far the mean angle at another site may lie from that of many validation classes, as a share of it.
 SITE_SHARE = 0.05
+# Fewer validation classes say less about a lightly tuned network than its backbone's own card does.
+LEAST_CLASSES = 5
 
 log = logging.getLogger("fsl_edge")
 
@@ -36,6 +39,8 @@ def export_run(run: Path, target: Path, detector: Path | None = None) -> None:
     classes = int(labels.max()) + 1
     source = f"{classes} validation {'classes' if classes < len(labels) else 'photos'}"
     statistics = fit_statistics(vectors, labels, source, SITE_SHARE * math.sqrt(1 + 16 / classes))
+    if record.plan.anchored and settings.backbone in RECIPES and classes < LEAST_CLASSES:
+        statistics = RECIPES[settings.backbone].card.statistics
     name = run.resolve().name
     if settings.like == "faces":
         from fsl_edge.faces import write_face_model

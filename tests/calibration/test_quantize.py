@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
-from fsl_calibration.quantize import Quantizer, quantize_graph
+from fsl_calibration.quantize import Quantizer
 from fsl_calibration.ranges import METHODS
 from fsl_calibration.runners import embedder_of
 from fsl_export.probes import probe_images
 from fsl_runtime.errors import InputError, ModelError
-from int8_networks import BLOCKS, SIDE, network
+from int8_networks import BLOCKS, SIDE, network, quantize_graph
 
 IMAGES = probe_images(12, (SIDE, SIDE))
 networks = st.builds(

@@ -2,11 +2,11 @@
 
 import pytest
 
-from fsl_calibration.quantize import quantize_graph
 from fsl_export.engine_builder import build_engine, profile_of
 from fsl_export.probes import probe_images
 from fsl_runtime.errors import BackendError
 from gpu.small_networks import EMBEDDER_SIZE, detector, embedder
+from int8_networks import quantize_graph
 
 WEAK_FLAGS = {"fp32": set(), "fp16": {"FP16", "PREFER_PRECISION_CONSTRAINTS"}}
 WEAK_FLAGS["int8"] = WEAK_FLAGS["fp16"] | {"INT8"}

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fsl_calibration.quantize import quantize_graph
 from fsl_edge.models import open_model
 from fsl_export.agreement import Reference
 from fsl_export.fp16 import sensitive_nodes, to_fp16
@@ -13,6 +12,7 @@ from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from fsl_runtime.gpu.library import EngineError
 from gpu.fp16_rounding import RoundingBackend
 from gpu.small_networks import EMBEDDER_SIZE, embedder, graph_of, weights
+from int8_networks import quantize_graph
 
 SIZE = (8, 8)
 # Each takes x and gives y. Most would overflow, underflow or mix types if all were simply made FP16.

@@ -5,7 +5,6 @@ import numpy as np
 import onnx
 import pytest
 
-from fsl_calibration.quantize import quantize_graph
 from fsl_edge.exporting import export_onnx
 from fsl_edge.models import open_model
 from fsl_export.builtin.recipes import RECIPES
@@ -17,6 +16,7 @@ from gpu.fp16_rounding import RoundingBackend, cosines
 from gpu.record_interfaces import interface_of
 from gpu.small_networks import EMBEDDER_SIZE, embedder, graph_of, small_model
 from gpu.tensorrt_double import INTERFACES
+from int8_networks import quantize_graph
 
 BACKBONES = ("conv4", "resnet12", "timm:resnet18.a1_in1k", "timm:vit_small_patch14_dinov2.lvd142m")
 FACE_NETWORKS = ("faces:embedder", "faces:detector")
