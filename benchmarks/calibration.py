@@ -12,13 +12,13 @@ import numpy as np
 import onnx
 from timing import race
 
-from fsl_calibration.calibration import GRAPH_KEYS
 from fsl_calibration.episodes import Accuracy, nearest_prototype, sample_episodes, score_episodes, usable_classes
 from fsl_calibration.runners import embedder_of
 from fsl_calibration.sample import sample_photos
 from fsl_edge import Recognizer
 from fsl_export.probes import probe_images
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
+from fsl_runtime.card import INT8_GRAPHS
 from fsl_runtime.model import Model
 
 PHOTOS, RUNS = 300, 10
@@ -32,7 +32,7 @@ def report_accuracy(model: Model, folder: Path) -> None:
     reference = embedder_of(onnx.load(model.graph()), "cpu")(sample.images)
     fp32 = score_episodes(episodes, nearest_prototype(reference))
     print(f"{folder.name}, {way}-way 1-shot: FP32 {Accuracy.of(fp32)}")
-    for target, key in GRAPH_KEYS.items():
+    for target, key in INT8_GRAPHS.items():
         vectors = embedder_of(onnx.load(model.graph(precision=key)), target)(sample.images)
         alone, mixed = (score_episodes(episodes, nearest_prototype(vectors, shots)) for shots in (vectors, reference))
         print(

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ import onnxruntime
 
 from fsl_runtime.backends.base import Backend
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend, has_cuda_provider
+from fsl_runtime.card import INT8_GRAPHS
+from fsl_runtime.cores import usable_cores
 from fsl_runtime.errors import BackendError
 from fsl_runtime.gpu.library import EngineError, load_library
 from fsl_runtime.gpu.probe import find_gpu, require_gpu
@@ -18,7 +19,6 @@ from fsl_runtime.model import Model
 
 BACKENDS = ("auto", "tensorrt", "cuda", "cpu")
 PRECISIONS = ("auto", "fp32", "fp16", "int8")
-INT8_GRAPHS = {"tensorrt": "int8", "cpu": "int8-cpu"}
 
 log = logging.getLogger("fsl_edge")
 
@@ -117,14 +117,15 @@ def _cuda() -> _Device:
 
 
 def _cpu() -> _Device:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    identity = f"{onnxruntime.__version__} {platform.node()} {platform.machine()} {cores}"
+    identity = f"{onnxruntime.__version__} {platform.node()} {platform.machine()} {usable_cores()}"
     return _Device(functools.partial(_onnx_runtime, "cpu"), identity)
 
 
 def _onnx_runtime(name: str, model: Model, role: str, precision: str) -> Backend:
     if precision != "fp16":
-        return OnnxRuntimeBackend(model.graph(role, "int8-cpu" if precision == "int8" else "fp32"), name, precision)
+        return OnnxRuntimeBackend(
+            model.graph(role, INT8_GRAPHS["cpu"] if precision == "int8" else "fp32"), name, precision
+        )
     import onnx
 
     from fsl_export.agreement import Reference

@@ -103,7 +103,7 @@ def build_plan(
     """A new engine, not yet checked. A terminal shows the progress."""
     import onnx
 
-    from fsl_edge.cli.output import progress_bar
+    from fsl_edge.terminal import progress_bar
     from fsl_export.engine_builder import build_engine
 
     graph, size = onnx.load(model.graph(role, _source(precision))), model.card.networks[role].input_size

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from fsl_calibration.gate import Gate, Verdict, altered_views, has_enough_labels
 from fsl_calibration.qdq import Target
+from fsl_calibration.quantize import TARGETS
 from fsl_calibration.runners import Embed, Remembering
 from fsl_calibration.sample import MAX_FITTING_PHOTOS, Sample, StageProgress
 from fsl_calibration.search import Outcome, Search
@@ -18,12 +19,10 @@ from fsl_calibration.site import SiteFit, fit_site, has_enough_data
 from fsl_export.model_folder import copy_graphs, new_model_folder, write_card, write_graph
 from fsl_runtime.backends.base import Backend
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
-from fsl_runtime.card import Card
+from fsl_runtime.card import INT8_GRAPHS, Card
 from fsl_runtime.embedder import Embedder
 from fsl_runtime.errors import ModelError
 from fsl_runtime.model import Model
-
-GRAPH_KEYS: dict[Target, str] = {"tensorrt": "int8", "cpu": "int8-cpu"}
 
 Timer = Callable[[Sequence[Backend], np.ndarray], list[float]]
 """Gives the seconds that each backend takes for a batch."""
@@ -103,10 +102,10 @@ def calibrate_model(model: Model, sample: Sample, output: Path, timer: Timer, pr
         return gate.judge(_with_progress(embed, images, f"Deciding in INT8 for {target}", progress))
 
     outcomes, graphs = dict[str, Outcome](), {}
-    for target, key in GRAPH_KEYS.items():
+    for target in TARGETS:
         graph, outcomes[target] = search.run(target, functools.partial(judge, target))
         if outcomes[target].verdict.passed:
-            graphs[key] = graph.SerializeToString()
+            graphs[INT8_GRAPHS[target]] = graph.SerializeToString()
     timed = {"fp32": backend} | ({"int8": OnnxRuntimeBackend(graphs["int8-cpu"])} if "int8-cpu" in graphs else {})
     seconds = timer(list(timed.values()), images[:1])
     result = Calibration(
@@ -140,7 +139,7 @@ def calibrate_model(model: Model, sample: Sample, output: Path, timer: Timer, pr
 def _write(model: Model, graphs: dict[str, bytes], output: Path) -> None:
     """An earlier calibration's graphs are left behind, even where no new one takes their place."""
     card, embedder = model.card, model.card.networks["embedder"]
-    files = {key: file for key, file in embedder.graphs.items() if key not in GRAPH_KEYS.values()}
+    files = {key: file for key, file in embedder.graphs.items() if key not in INT8_GRAPHS.values()}
 
     def card_with_files() -> Card:
         return replace(card, networks=card.networks | {"embedder": replace(embedder, graphs=files)})

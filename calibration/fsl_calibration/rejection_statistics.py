@@ -1,6 +1,7 @@
 """Fits a card's statistics of non-matching pairs."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fsl_runtime.matching.rejection import pair_angles
 
 MAX_VECTORS = 2000
 PROBES = 64
+# One pair of look-alikes among a few classes must not set the floor for every gallery.
+TAIL, MOST_TAIL_SKEW = 1e-3, 0.35
 # Among many kinds of object, the angles' deviation is up to about this share of their mean.
 USUAL_DEVIATION_SHARE = 0.11
 
@@ -33,6 +36,12 @@ def fit_statistics(vectors: np.ndarray, labels: np.ndarray, source: str, site_sh
     unseen = USUAL_DEVIATION_SHARE * mean * math.sqrt(2 / len(np.unique(labels)))
     deviation, site_deviation = max(float(angles.std()), unseen), site_share * mean
     return Statistics(round(mean, 4), round(deviation, 4), round(site_deviation, 4), source=source)
+
+
+def tail_skew(angles: np.ndarray) -> float:
+    """The skew that accounts for the closest pairs, which a large gallery meets and a sample's own skew understates."""
+    z, deviations = -NormalDist().inv_cdf(TAIL), (angles.mean() - np.quantile(angles, TAIL)) / max(angles.std(), 1e-6)
+    return round(float(np.clip(6 * (deviations - z) / (z * z - 1), 0, MOST_TAIL_SKEW)), 2)
 
 
 def probe_statistics(embedder: Embedder) -> Statistics:

@@ -14,8 +14,8 @@ from fsl_runtime.errors import FslEdgeError
 if TYPE_CHECKING:
     import typer
 
-# Every module here but the shared ones has a `command`: a function, or a Typer for a group of them.
-COMMANDS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name not in ("options", "output"))
+# Every module here but `options` has a `command`: a function, or a Typer for a group of them.
+COMMANDS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "options")
 
 
 def _root() -> None:
@@ -37,6 +37,11 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> "typer.Typer":
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["--version"]:
+        from importlib import metadata
+
+        print("fsl-edge", metadata.version("fsl-edge"))
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label or path may lie outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fsl_edge.cli.output import progress_bar
 from fsl_edge.extras import require
+from fsl_edge.terminal import progress_bar
 from fsl_runtime.errors import InputError
 
 

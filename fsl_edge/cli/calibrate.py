@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from fsl_edge.cli.options import JsonOption
-from fsl_edge.cli.output import counted, print_json, printable, progress_bar
+from fsl_edge.terminal import counted, print_json, printable, progress_bar
 
 if TYPE_CHECKING:
     from fsl_calibration.calibration import Calibration

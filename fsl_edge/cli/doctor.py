@@ -1,8 +1,9 @@
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from fsl_edge.terminal import anonymous
 
 if TYPE_CHECKING:
     from fsl_edge.doctor.machine import Finding
@@ -35,5 +36,4 @@ def _findings(model: str) -> Iterator["Finding"]:
 
 
 def _show(subject: str, text: str) -> None:
-    """A report is pasted in public, so it leaves out the user's name."""
-    print(f"{subject:<24}{text.replace(f'{Path.home()}/', '~/')}", flush=True)
+    print(f"{subject:<24}{anonymous(text)}", flush=True)

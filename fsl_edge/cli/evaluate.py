@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fsl_edge.cli.options import BackendOption, FalseAcceptOption, JsonOption, PrecisionOption
-from fsl_edge.cli.output import counted, print_json, printable, progress_bar
+from fsl_edge.terminal import counted, print_json, printable, progress_bar
 
 if TYPE_CHECKING:
     from fsl_edge.reports.evaluation import Evaluation

@@ -11,7 +11,7 @@ from fsl_edge.cli.options import (
     PrecisionOption,
     open_existing,
 )
-from fsl_edge.cli.output import counted, print_json, progress_bar
+from fsl_edge.terminal import counted, print_json, progress_bar
 from fsl_runtime.errors import InputError
 
 if TYPE_CHECKING:

@@ -36,14 +36,6 @@ def open_existing(gallery: Path, **options: Any) -> "Recognizer":
     return Recognizer(gallery, **options)
 
 
-def parse_box(text: str) -> list[float]:
-    try:
-        x, y, width, height = map(float, text.split(","))
-    except ValueError as error:
-        raise InputError(f"The box {text!r} is not four numbers. Write it as X,Y,WIDTH,HEIGHT.") from error
-    return [x, y, width, height]
-
-
 def photo_paths(paths: list[Path]) -> list[Path]:
     """The paths, with each folder replaced by its photos."""
     photos = []

@@ -15,10 +15,9 @@ from fsl_edge.cli.options import (
     ModelOption,
     PrecisionOption,
     open_existing,
-    parse_box,
     photo_paths,
 )
-from fsl_edge.cli.output import describe, print_json, printable
+from fsl_edge.terminal import describe, print_json, printable
 from fsl_runtime.errors import InputError
 
 
@@ -35,6 +34,7 @@ def command(
 ) -> None:
     """Name what is in each photo. A bad photo is reported, the rest are still named, and the exit status is 1."""
     from fsl_edge.workers import outcomes
+    from fsl_runtime.geometry import parse_box
 
     boxes = [parse_box(text) for text in box] if box else None
     failed = False

@@ -19,7 +19,7 @@ from fsl_edge.cli.options import (
     PrecisionOption,
     open_existing,
 )
-from fsl_edge.cli.output import describe, print_json
+from fsl_edge.terminal import describe, print_json
 from fsl_runtime.errors import InputError
 from fsl_runtime.files import expanded
 from fsl_runtime.results import FrameResult

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 import onnx
 
-from fsl_edge.backends import INT8_GRAPHS, open_backend, precisions_of
+from fsl_edge.backends import open_backend, precisions_of
 from fsl_edge.doctor.machine import Finding
 from fsl_edge.models import ModelLike, open_model
 from fsl_edge.precision_choice import least_seconds
 from fsl_export.agreement import Reference
 from fsl_export.probes import probe_images
 from fsl_runtime.backends.onnx_runtime import has_cuda_provider
+from fsl_runtime.card import INT8_GRAPHS
 from fsl_runtime.errors import BackendError, FslEdgeError
 from fsl_runtime.gpu.cuda import load_driver
 from fsl_runtime.gpu.library import load_library

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from fsl_edge.cli.options import parse_box
 from fsl_edge.serve import schemas
 from fsl_edge.serve.listing import label_page
 from fsl_edge.serve.pictures import THUMBNAIL_SIDE, jpeg
@@ -13,7 +12,7 @@ from fsl_edge.serve.schemas import BOX, JPEG, LabelQuery, as_json
 from fsl_edge.serve.service import Service, Shared
 from fsl_edge.serve.uploads import IMAGE_BODY, uploaded_images
 from fsl_runtime.gallery.records import encode_metadata
-from fsl_runtime.geometry import BoxLike, cut
+from fsl_runtime.geometry import BoxLike, cut, parse_box
 from fsl_runtime.images import ImageLike, load_image
 
 BoxQuery = Annotated[str | None, Query(description=f"{BOX} Marks the thing in every image.")]

@@ -7,7 +7,6 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from fsl_edge.cli.options import parse_box
 from fsl_edge.serve import schemas
 from fsl_edge.serve.camera import STALLED_SECONDS
 from fsl_edge.serve.pictures import frame_json, match_json
@@ -15,6 +14,7 @@ from fsl_edge.serve.schemas import BOX, JPEG, as_json
 from fsl_edge.serve.service import CAMERA_STREAM, Service, Shared
 from fsl_edge.serve.uploads import IMAGE_BODY, uploaded_image
 from fsl_runtime.errors import InputError
+from fsl_runtime.geometry import parse_box
 from fsl_runtime.results import FrameResult
 
 FRAME_WAIT_SECONDS = 5

@@ -4,12 +4,16 @@ import logging
 import math
 from pathlib import Path
 
-from fsl_calibration.rejection_statistics import fit_statistics
+import msgspec
+import numpy as np
+
+from fsl_calibration.rejection_statistics import fit_statistics, sampled_angles, tail_skew
 from fsl_edge.exporting import export_deployed
 from fsl_edge.extras import require
-from fsl_edge.training.run_folder import DETECTOR_FILE, read_run
+from fsl_edge.training.run_folder import DETECTOR_FILE, Run, read_run
 from fsl_export.builtin.recipes import RECIPES
 from fsl_export.model_folder import check_target
+from fsl_runtime.card import Statistics
 from fsl_runtime.errors import InputError
 
 # How far the mean angle at another site may lie from that of many validation classes, as a share of it.
@@ -36,11 +40,7 @@ def export_run(run: Path, target: Path, detector: Path | None = None) -> None:
     vectors, labels = load_best(run, encoder)
     if not record.finished:
         log.warning("%s has not finished. This is its best network so far, from step %d.", run, record.best.step)
-    classes = int(labels.max()) + 1
-    source = f"{classes} validation {'classes' if classes < len(labels) else 'photos'}"
-    statistics = fit_statistics(vectors, labels, source, SITE_SHARE * math.sqrt(1 + 16 / classes))
-    if record.plan.anchored and settings.backbone in RECIPES and classes < LEAST_CLASSES:
-        statistics = RECIPES[settings.backbone].card.statistics
+    statistics = _statistics(record, vectors, labels)
     name = run.resolve().name
     if settings.like == "faces":
         from fsl_edge.faces import write_face_model
@@ -52,3 +52,12 @@ def export_run(run: Path, target: Path, detector: Path | None = None) -> None:
         )
     else:
         export_deployed(encoder.deployed(), target, name, record.licence, (size, size), lambda _: statistics)
+
+
+def _statistics(record: Run, vectors: np.ndarray, labels: np.ndarray) -> Statistics:
+    classes, backbone = int(labels.max()) + 1, record.settings.backbone
+    if record.plan.anchored and backbone in RECIPES and classes < LEAST_CLASSES:
+        return RECIPES[backbone].card.statistics
+    source = f"{classes} validation {'classes' if classes < len(labels) else 'photos'}"
+    fitted = fit_statistics(vectors, labels, source, SITE_SHARE * math.sqrt(1 + 16 / classes))
+    return msgspec.structs.replace(fitted, least_skew=tail_skew(sampled_angles(vectors, labels, source)))

@@ -96,9 +96,14 @@ def _csv_files(folder: Path) -> Splits:
     for split in SPLIT_FOLDERS:
         path = folder / f"{split}.csv"
         if path.is_file() and (folder / "images").is_dir():
-            for row in csv.DictReader(io.StringIO(_text(path))):
+            rows = csv.DictReader(io.StringIO(_text(path)), skipinitialspace=True)
+            rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
+            for row in (row for row in rows if any(row.values())):
                 if not row.get("filename") or not row.get("label"):
-                    raise InputError(f"A row of {path} lacks a filename or a label. Give it those two columns.")
+                    raise InputError(
+                        f"Line {rows.line_num} of {path} lacks a filename or a label; its columns are "
+                        f"{rows.fieldnames}. Give it those two columns, separated by commas."
+                    )
                 splits.setdefault(split, {}).setdefault(row["label"], []).append(folder / "images" / row["filename"])
     return splits
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fsl_edge.cli.output import counted, printable
+from fsl_edge.terminal import counted, printable
 from fsl_edge.training.layouts import Classes, find_splits, hold_out, separate_classes
 from fsl_runtime.embedder import batches
 from fsl_runtime.errors import InputError

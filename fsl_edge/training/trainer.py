@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator, AutocastKwargs, DistributedDataParallelKwargs
 
-from fsl_edge.cli.output import counted
+from fsl_edge.terminal import counted
 from fsl_edge.training.augmentation import PRESETS
 from fsl_edge.training.backbones import load_encoder
 from fsl_edge.training.checkpoints import load_best, load_last

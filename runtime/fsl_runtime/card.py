@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 FORMAT_VERSION = 1
+# The backends that run INT8, and the name of each one's graph in a card.
+INT8_GRAPHS = {"tensorrt": "int8", "cpu": "int8-cpu"}
 
 Side = Annotated[int, Meta(ge=8, le=4096)]
 Angle = Annotated[float, Meta(ge=1e-6, lt=3.15)]

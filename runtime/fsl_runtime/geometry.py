@@ -71,6 +71,14 @@ def overlaps(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]
     return shared / np.maximum(a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2) - shared, 1e-9)
 
 
+def parse_box(text: str) -> list[float]:
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError as error:
+        raise InputError(f"The box {text!r} is not four numbers. Write it as X,Y,WIDTH,HEIGHT.") from error
+    return [x, y, width, height]
+
+
 def checked_box(box: BoxLike, picture: Picture) -> Box:
     """Round to pixels and clip to the picture, since detectors' boxes often reach over its edge."""
     try:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fsl_calibration.rejection_statistics import fit_statistics
+from fsl_calibration.rejection_statistics import fit_statistics, tail_skew
 from fsl_runtime.embedder import unit
-from fsl_runtime.matching.rejection import pair_angles, rule_for
+from fsl_runtime.matching.rejection import pair_angles, rule_for, skew_of
 
 CLASSES, PHOTOS, ENROLLED = 60, 6, 3
 
@@ -22,3 +22,10 @@ def test_statistics_of_few_classes_keep_strangers_out(seen):
         threshold = rule_for(statistics, pair_angles(shots, np.arange(ENROLLED)), ENROLLED, 0.05).threshold
         let_in.append(((strangers @ shots.T).max(axis=-1) > threshold).mean())
     assert 0.005 < np.mean(let_in) < 0.1
+
+
+def test_rare_look_alikes_set_a_floor_for_the_skew():
+    angles = np.random.default_rng(0).normal(1.1, 0.1, 200_000)
+    assert tail_skew(angles) < 0.03
+    angles[:400] = 0.76
+    assert tail_skew(angles) > 2 * skew_of(angles) > 0

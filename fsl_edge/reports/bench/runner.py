@@ -1,6 +1,5 @@
 """Prepares a frame and galleries, and has each case measured."""
 
-import os
 import platform
 import re
 import subprocess
@@ -19,7 +18,9 @@ from fsl_edge.recognizer import Recognizer
 from fsl_edge.reports.bench import worker
 from fsl_edge.reports.bench.records import Case, Measurement, Run
 from fsl_edge.reports.bench.sensors import Sensors
+from fsl_edge.terminal import anonymous
 from fsl_export.probes import probe_images
+from fsl_runtime.cores import usable_cores
 from fsl_runtime.embedder import unit
 from fsl_runtime.errors import BackendError, InputError
 from fsl_runtime.gallery.records import Shot
@@ -88,5 +89,5 @@ def _measure(job: worker.Job) -> Measurement:
 def _machine() -> dict[str, str]:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    processor = f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores"
-    return {"Processor": processor} | {finding.subject: finding.value for finding in describe_machine()}
+    processor = f"{named[1] if named else platform.machine()}, {usable_cores()} cores"
+    return {"Processor": processor} | {finding.subject: anonymous(finding.value) for finding in describe_machine()}

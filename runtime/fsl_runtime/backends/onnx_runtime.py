@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from fsl_runtime.cores import usable_cores
 from fsl_runtime.errors import BackendError, ModelError
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
@@ -27,8 +28,8 @@ class OnnxRuntimeBackend:
         options.log_severity_level = 3
         # Threads spin within a run, which is much faster, but never after it, where they would fight other sessions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) < (os.cpu_count() or 0):
-            options.intra_op_num_threads = len(cores)  # the default ignores taskset and a container's cpuset
+        if usable_cores() != os.cpu_count():
+            options.intra_op_num_threads = usable_cores()  # the default ignores taskset and a container's cpuset
         try:
             session = onnxruntime.InferenceSession(graph, options, providers=[PROVIDERS[name]])
         except Exception as error:  # ONNX Runtime's errors share no narrower base

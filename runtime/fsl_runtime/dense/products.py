@@ -4,11 +4,12 @@ NumPy's leave BLAS threads spinning, which slows the next pass by more than half
 """
 
 import functools
-import os
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+
+from fsl_runtime.cores import usable_cores
 
 # One Gemm node, stored because importing onnx would slow the start. Its test holds it as text.
 GRAPH = Path(__file__).with_suffix(".onnx")
@@ -18,7 +19,7 @@ MOST_THREADS = 4
 @functools.cache
 def _session() -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = min(os.cpu_count() or 1, MOST_THREADS)
+    options.intra_op_num_threads = min(usable_cores(), MOST_THREADS)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(GRAPH.read_bytes(), options, ["CPUExecutionProvider"])
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
 
+from fsl_runtime.cores import usable_cores
 from fsl_runtime.errors import SourceError
 from fsl_runtime.sources.addresses import Address
 from fsl_runtime.sources.frame import Frame, Frames
@@ -21,7 +21,7 @@ STALL_SECONDS = 5.0
 MAX_FAILURES = 5
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
 # Each decoding thread holds a frame back, so a stream gets no more of them than 4K video needs.
-DECODING_THREADS = min(os.cpu_count() or 1, 4)
+DECODING_THREADS = min(usable_cores(), 4)
 
 log = logging.getLogger("fsl_edge.sources")
 

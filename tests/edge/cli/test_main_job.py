@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import cv2
@@ -24,6 +25,15 @@ def test_demo_then_watch_its_video(cli, photo_files, tmp_path):
     frames = json_lines(cli("watch", "fsl-edge-demo/demo.mp4", "--json"))
     assert [frame["index"] for frame in frames] == list(range(180))
     assert [frames[index]["matches"][0]["label"] for index in (20, 65, 110)] == [None, "coffee", None]
+
+
+def test_a_forgotten_label_is_not_taken_from_the_first_photo(cli, photo_files, tmp_path):
+    assert "is a photo, not a label" in cli("enroll", photo_files["cat"], photo_files["coffee"], status=1).stderr
+    assert not (tmp_path / "gallery.db").exists()
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"fsl-edge {metadata.version('fsl-edge')}\n"
 
 
 def test_enroll_recognize_compare(cli, photo_files, tmp_path):

@@ -34,7 +34,7 @@ LAYOUTS = {
         {
             "images/1.jpg": "",
             "train.csv": "\ufefffilename,label\r\n1.jpg,n1\r\n",
-            "val.csv": "filename,label\n2.jpg,n2",
+            "val.csv": "Filename, Label\n2.jpg, n2\n,\n",
         },
         {"train": ["n1"], "val": ["n2"]},
     ),

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from fsl_runtime.results import Match
@@ -16,6 +17,11 @@ def print_json(value: Any) -> None:
 def printable(name: object) -> str:
     """A file's name without control characters or stray bytes, which a terminal would act on."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(name))
+
+
+def anonymous(text: str) -> str:
+    """For a report that is pasted in public: paths leave out the user's name."""
+    return text.replace(f"{Path.home()}/", "~/")
 
 
 def counted(number: int, noun: str) -> str:
