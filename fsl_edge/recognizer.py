@@ -45,7 +45,8 @@ class Recognizer:
         precision: "auto" takes the fastest that keeps the model's accuracy.
         false_accept_rate: The share of strangers that may be given a label, per search; by default the model's.
         head: How vectors are matched to labels; by default the nearest prototype.
-        keep_crops: Whether new shots keep their picture, which moving a gallery to another model needs.
+        keep_crops: Whether new shots keep their picture, which changing the model and telling a small thing from
+            its backdrop need.
     """
 
     def __init__(

@@ -20,6 +20,8 @@ from fsl_runtime.results import Match
 
 # The colour loss that withdraws a label at a score of 1 and at LOW_SCORE, and in proportion between them.
 LOSS_AT_ONE, LOSS_AT_LOW_SCORE, LOW_SCORE = 0.33, 0.15, 0.65
+# Above this, a frame is all but the shot itself.
+UNCHANGED_SCORE = 0.98
 CACHED_LABELS, CACHED_SHOTS = 256, 512
 
 
@@ -34,7 +36,7 @@ class BackdropCheck:
 
     def checked(self, match: Match, pixels: np.ndarray, vector: np.ndarray, revision: int) -> Match:
         """`pixels` are the network's input, `vector` its output, and `revision` the gallery's."""
-        if match.label is None:
+        if match.label is None or match.score > UNCHANGED_SCORE:
             return match
         if revision != self._revision:  # frees what no later key can ask for
             self._revision = revision

@@ -6,7 +6,6 @@ after. If it is taken away or swapped, they do not.
 
 import cv2
 import numpy as np
-import simsimd
 
 from fsl_runtime.resizing import resize
 
@@ -25,7 +24,7 @@ RARER = 4.0
 # Weight that counts as having kept its colour, in all and for each changed pixel. A pixel at the centre weighs 1,
 # so neither a speck nor something that leaves at the side can make a large loss.
 DOUBT, DOUBT_PER_PIXEL = 2.0, 0.15
-SAMPLES = 64
+SAMPLES = 48
 SPECK = np.ones((2, 2), np.uint8)
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -59,6 +58,12 @@ def _colours(levels: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return levels.reshape(-1, 3).take(indices, axis=0).astype(np.float32) @ AXES
 
 
+def _density(colours: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """How common each of `colours` is, under a Gaussian kernel. The product is too small to wake BLAS's threads."""
+    exponents = colours @ among.T - 0.5 * (among * among).sum(axis=1) - 0.5 * (colours * colours).sum(axis=1)[:, None]
+    return np.exp(np.maximum(exponents, -30)).sum(axis=1) / len(among) + 1e-4
+
+
 class Scene:
     """A shot's picture, ready to be compared with frames."""
 
@@ -83,10 +88,8 @@ class Scene:
         if not len(probes):
             return 0.0
         places, _ = _sample(cv2.dilate(area, NEIGHBOURS), 2 * SAMPLES)
-        both = np.concatenate([_colours(before, places), _colours(after, places)])
-        distances = np.asarray(simsimd.cdist(_colours(before, probes), both, metric="sqeuclidean", out_dtype="float32"))
-        # How common each probe's colour was, and is, in and beside the changed area.
-        then, now = np.exp(-0.5 * np.minimum(distances, 60)).reshape(len(probes), 2, -1).mean(axis=2).T + 1e-4
+        colours = _colours(before, probes)
+        then, now = (_density(colours, _colours(levels, places)) for levels in (before, after))
         lost, weights = np.log(then / now).clip(0, RARER) / RARER, CENTRE[probes]
         return float(lost @ weights / (weights.sum() + DOUBT_PER_PIXEL * len(probes) + DOUBT / step))
 
