@@ -1,13 +1,12 @@
 """Recognises many images together, with the heads that learn from the batch itself."""
 
-import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fsl_runtime.errors import InputError
-from fsl_runtime.images import ImageLike, load_image
+from fsl_runtime.images import ImageLike, is_series, load_image
 from fsl_runtime.matching.heads import BATCH_HEADS, check_finder, check_head, members_of
 from fsl_runtime.matching.label_rows import MAX_SHOTS, spread, stored_vectors
 from fsl_runtime.results import Box, Match
@@ -25,8 +24,7 @@ def recognize_batch(recognizer: "Recognizer", images: Iterable[ImageLike], head:
     """
     check_head(head, tuple(BATCH_HEADS))
     check_finder(recognizer.model.card, "A batch")
-    one_array = isinstance(images, np.ndarray) and images.ndim != 4
-    if one_array or isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
+    if not is_series(images):
         raise InputError("A batch is a list of images, not one image or path. For one image, call `recognize`.")
     pipeline, most = recognizer.pipeline, min(MAX_QUERIES, MAX_PAIRS // max(len(recognizer.labels), 1))
     boxes: list[Box] = []

@@ -1,4 +1,4 @@
-"""Face models: making their folders, and opening their finder."""
+"""Makes face models from a detector and an embedder."""
 
 import tempfile
 from pathlib import Path
@@ -33,12 +33,6 @@ SFACE = HubFile(
 # Raise the number whenever `assemble_faces` would write another folder.
 FACES_IDENTITY = repr((1, YUNET, SFACE)).encode()
 FALSE_ACCEPT_RATE = 0.01
-
-
-def face_finder(model: Model, backend: str, precision: str) -> FaceFinder:
-    card = model.card
-    min_score = card.finder_settings.get("min_score", MIN_SCORE)
-    return FaceFinder(open_backend(model, "detector", backend, precision), card.input_size[0], min_score)
 
 
 def open_face_finder(detector: Path | None = None, backend: str = "auto") -> FaceFinder:

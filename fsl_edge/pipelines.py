@@ -64,7 +64,8 @@ def _open_dense(
 
 def _open_finder(model: Model, backend: str, precision: str) -> Finder:
     if model.card.finder == "face":
-        from fsl_edge.faces import face_finder
+        from fsl_runtime.finders.face import MIN_SCORE, FaceFinder
 
-        return face_finder(model, backend, precision)
+        min_score = model.card.finder_settings.get("min_score", MIN_SCORE)
+        return FaceFinder(open_backend(model, "detector", backend, precision), model.card.input_size[0], min_score)
     return CropFinder()

@@ -17,7 +17,7 @@ from fsl_runtime.errors import InputError, ModelError
 from fsl_runtime.gallery.records import Metadata, label_key
 from fsl_runtime.gallery.store import Gallery
 from fsl_runtime.geometry import BoxLike, checked_box
-from fsl_runtime.images import ImageLike, load_image
+from fsl_runtime.images import ImageLike, is_series, load_image
 from fsl_runtime.photo_folders import photos_by_label
 from fsl_runtime.results import Enrollment, FrameResult, Match
 from fsl_runtime.sources.frame import TIMEOUT_SECONDS, Frames, Source
@@ -254,11 +254,11 @@ class Recognizer:
 
     def remove(self, label: str) -> None:
         """Erase a label with its shots, leaving no trace in the gallery's file."""
-        self.gallery.remove([label])
+        self.gallery.remove([label], catch_up=self.pipeline.matcher.refresh)
 
     def remove_shot(self, shot_id: str) -> None:
         """Undo one shot, of a label or of the negatives. A label goes with its last shot."""
-        self.gallery.remove(shot_ids=[shot_id])
+        self.gallery.remove(shot_ids=[shot_id], catch_up=self.pipeline.matcher.refresh)
 
 
 def _model_of(gallery: Gallery) -> str:
@@ -275,11 +275,7 @@ def _model_of(gallery: Gallery) -> str:
 
 def _named(images: Images) -> Iterator[tuple[ImageLike, str]]:
     """Each image, with what to call it in a message."""
-    if isinstance(images, np.ndarray):
-        single = images.ndim != 4
-    else:
-        single = isinstance(images, str | bytes | bytearray | memoryview) or not isinstance(images, Iterable)
-    if single:
+    if not is_series(images):
         yield images, "the image"  # type: ignore[misc]
     else:
         yield from ((image, f"image {number}") for number, image in enumerate(images, 1))  # type: ignore[arg-type,misc]

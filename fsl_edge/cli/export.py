@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-from fsl_edge.extras import require
 from fsl_runtime.errors import InputError
 from fsl_runtime.files import expanded
 
@@ -67,7 +66,6 @@ def command(
     elif image_size:
         raise InputError(f"{source} has a fixed input size. Leave out --image-size.")
     elif is_run:
-        require("train", "Exporting a training run", "torch", "timm")
         from fsl_edge.training.exporting import export_run
 
         export_run(path, output, detector)

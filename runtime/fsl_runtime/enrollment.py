@@ -1,12 +1,12 @@
 """From labelled images to stored shots, with advice on each."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
+from fsl_runtime.cores import usable_cores
 from fsl_runtime.embedder import batches
 from fsl_runtime.gallery.records import Metadata, Shot, encode_metadata, label_key
 from fsl_runtime.gallery.store import Gallery
@@ -19,7 +19,7 @@ Progress = Callable[[int, int], None]
 """Called with the number done so far, and the total."""
 
 # Each worker holds one decoded photo.
-WORKERS = min(os.cpu_count() or 1, 4)
+WORKERS = min(usable_cores(), 4)
 CHUNK = 64
 
 

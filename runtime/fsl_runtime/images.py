@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -37,6 +38,13 @@ class Picture:
     """What to call it in a message."""
     visible: np.ndarray | None = None
     """Which pixels are opaque, if only some are."""
+
+
+def is_series(images: object) -> bool:
+    """Whether this is several images, although a path, bytes and one image's array can be iterated too."""
+    if isinstance(images, np.ndarray):
+        return images.ndim == 4
+    return isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | memoryview)
 
 
 def load_image(image: ImageLike, name: str = "the image") -> Picture:

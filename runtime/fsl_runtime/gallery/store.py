@@ -57,10 +57,11 @@ class Gallery:
         stored, stamp = _stored_model(sql), self._stamp
         if stored and stamp and stored.fingerprint != stamp.fingerprint and _has_shots(sql):
             other = stamp.reference if stamp.reference != stored.reference else "the one that is there now"
+            convert = ", or convert this one with `fsl-edge gallery migrate --model MODEL -g GALLERY`"
             raise GalleryError(
                 f"The gallery {self.database.name} was enrolled with the model {stored.reference}, whose vectors "
-                f"cannot be compared with those of {other}. Open it with its own model, or convert it with "
-                "`fsl-edge gallery migrate --model MODEL -g GALLERY`."
+                f"cannot be compared with those of {other}. Open it with its own model, or name another gallery "
+                f"with -g{convert if stored.finder == stamp.finder else ''}."
             )
 
     def _check_history(self, sql: sqlite3.Connection) -> None:
@@ -158,8 +159,13 @@ class Gallery:
             sql.execute("UPDATE labels SET key = ?, name = ? WHERE id = ?", [key, new_label, label_id])
             touched.add(label_id)
 
-    def remove(self, labels: Iterable[str] = (), shot_ids: Iterable[str] = ()) -> None:
-        """Erase labels and single shots, leaving no trace in the file. A label goes with its last shot."""
+    def remove(
+        self, labels: Iterable[str] = (), shot_ids: Iterable[str] = (), catch_up: Callable[[], object] = lambda: None
+    ) -> None:
+        """Erase labels and single shots, leaving no trace in the file. A label goes with its last shot.
+
+        A reader that can `catch_up` before the file is rewritten need not wait for that.
+        """
         with self.changing() as (sql, touched):
             doomed = {self._id_of(sql, label) for label in labels}
             for shot_id in set(shot_ids):
@@ -176,6 +182,7 @@ class Gallery:
                 [[label_id] for label_id in touched],
             )
         try:
+            catch_up()
             self.database.scrub()
         except GalleryError as error:
             raise GalleryError(

@@ -8,10 +8,8 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import numpy as np
-
 from fsl_runtime.errors import InputError, SourceError
-from fsl_runtime.images import ImageLike, load_image
+from fsl_runtime.images import ImageLike, is_series, load_image
 from fsl_runtime.photo_folders import PHOTO_SUFFIXES, photos_in
 from fsl_runtime.sources.addresses import CHOICES, Address, parse_source
 from fsl_runtime.sources.capture import read_camera
@@ -27,8 +25,7 @@ def open_source(source: Source, stopped: Callable[[], bool], timeout: float = TI
     if not timeout > 0:
         raise InputError(f"The timeout {timeout} is not above 0. Give seconds, or inf to wait for ever.")
     if not isinstance(source, int | str | os.PathLike):
-        one_image = isinstance(source, bytes | bytearray) or (isinstance(source, np.ndarray) and source.ndim != 4)
-        if one_image or not isinstance(source, Iterable):
+        if not is_series(source):
             raise SourceError(f"One {type(source).__name__} is not a source. {CHOICES} A list of frames is one too.")
         return _handed_over(source, stopped)
     place = parse_source(source)
