@@ -12,21 +12,18 @@ from filelock import FileLock
 from fsl_edge.models import cache_folder
 from fsl_runtime.backends.tensorrt import TensorRtBackend
 from fsl_runtime.errors import BackendError
-from fsl_runtime.files import staged
+from fsl_runtime.gpu.cache_file import CacheFile
 from fsl_runtime.gpu.library import Library
 from fsl_runtime.gpu.probe import Gpu
 from fsl_runtime.model import Model
 
 # Raise it when a change to the FP16 graphs, the builder or the check should rebuild users' engines.
 REVISION = 1
-DIGEST_BYTES = 32
 
 log = logging.getLogger("fsl_edge")
 
 
 class EngineCache:
-    """A file holds a SHA-256 and then the engine, so one that is cut short never reaches TensorRT."""
-
     def __init__(self, library: Library, gpu: Gpu) -> None:
         self.library = library
         self.device = re.sub(r"[^\w.]+", "-", f"{library.name} {gpu} r{REVISION}")
@@ -42,7 +39,7 @@ class EngineCache:
     def plan(self, model: Model, role: str, precision: str) -> bytes:
         """The checked engine, as TensorRT's own tools read it."""
         self.open(model, role, precision).close()
-        return self._path(model, role, precision).read_bytes()[DIGEST_BYTES:]
+        return CacheFile(self._path(model, role, precision)).read()
 
     def _path(self, model: Model, role: str, precision: str) -> Path:
         network = model.card.networks[role]
@@ -51,13 +48,14 @@ class EngineCache:
 
     def _load(self, path: Path, precision: str) -> TensorRtBackend | None:
         try:
-            with path.open("rb") as stream:
-                digest, plan = stream.read(DIGEST_BYTES), stream.read()
-            if hashlib.sha256(plan).digest() == digest:
-                return TensorRtBackend(self.library, plan, precision)
-        except (OSError, BackendError) as error:
+            if plan := CacheFile(path).read():
+                return self._backend(plan, path, precision)
+        except BackendError as error:
             log.debug("The engine %s must be built: %s", path, str(error))
         return None
+
+    def _backend(self, plan: bytes, path: Path, precision: str) -> TensorRtBackend:
+        return TensorRtBackend(self.library, plan, precision, CacheFile(path.with_name(f"{path.name}.kernels")))
 
     def _build(self, model: Model, role: str, precision: str) -> TensorRtBackend:
         import onnx
@@ -69,12 +67,12 @@ class EngineCache:
         )
         plan = build_plan(self.library, model, role, precision, timing_cache=self._folder / "timings")
         reference = Reference(onnx.load(model.graph(role)), model.card.networks[role].input_size)
+        path = self._path(model, role, precision)
         with contextlib.ExitStack() as on_error:
-            backend = TensorRtBackend(self.library, plan, precision)
+            backend = self._backend(plan, path, precision)
             on_error.callback(backend.close)
             reference.require_agreement(backend, onnx.load(model.graph(role, "int8")) if precision == "int8" else None)
-            with staged(self._path(model, role, precision)) as draft:
-                draft.write_bytes(hashlib.sha256(plan).digest() + plan)
+            CacheFile(path).write(plan)
             on_error.pop_all()
         return backend
 

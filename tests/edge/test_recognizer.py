@@ -77,7 +77,8 @@ def test_embed_and_compare(recognizer, photos, photo_files):
     vectors = recognizer.embed([photos["cat"], photo_files["cat"], photo_files["cat"].read_bytes(), photos["coffee"]])
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-4)
     assert (vectors[:3] @ vectors[0] > 0.98).all()
-    assert recognizer.compare(photos["cat"], photos["coffee"]) == pytest.approx(vectors[0] @ vectors[3], abs=1e-5)
+    rounding = 1e-5 if recognizer.backend == "cpu" else 5e-3  # a GPU has other kernels for each size of batch
+    assert recognizer.compare(photos["cat"], photos["coffee"]) == pytest.approx(vectors[0] @ vectors[3], abs=rounding)
     assert recognizer.embed([]).shape == (0, vectors.shape[1])
     assert recognizer.embed(photos["cat"]).shape == (1, vectors.shape[1])
 

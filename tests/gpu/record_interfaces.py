@@ -20,6 +20,7 @@ RELEASES = (
 CLASSES = (
     *("Builder", "IBuilderConfig", "INetworkDefinition", "ILayer", "IOptimizationProfile", "ITimingCache"),
     *("OnnxParser", "IProgressMonitor", "Runtime", "ICudaEngine", "IExecutionContext", "IRuntimeConfig"),
+    "IRuntimeCache",
 )
 ENUMS = (
     *("BuilderFlag", "NetworkDefinitionCreationFlag", "PreviewFeature", "LayerType", "DataType", "TensorIOMode"),

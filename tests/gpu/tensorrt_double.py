@@ -32,7 +32,7 @@ class TensorRtDouble:
 
     def __init__(self, release, driver):
         self.__name__, self.__version__ = ("tensorrt_rtx", "1.7.1") if release == "rtx" else ("tensorrt", release)
-        self.driver, self.builds = driver, []
+        self.driver, self.builds, self.compilations = driver, [], 0
         self.unbuildable, self.spoil, self.seconds, self.capturable = set(), {}, {}, True
         self.interface = {name: names.split() for name, names in INTERFACES[release].items()}
         for name, members in self.interface.items():
@@ -169,7 +169,30 @@ class Runtime(_Held):
         return self._trt.ICudaEngine(*contents) if version == self._trt.__version__ else None
 
 
+class IRuntimeConfig(_Held):
+    def create_runtime_cache(self):
+        return self._trt.IRuntimeCache()
+
+    def set_runtime_cache(self, cache):
+        self._cache = cache
+
+
+class IRuntimeCache(_Held):
+    """Holds the shapes that kernels were compiled for."""
+
+    def __init__(self):
+        self._shapes = set()
+
+    def serialize(self):
+        return pickle.dumps(self._shapes)
+
+    def deserialize(self, kept):
+        self._shapes = pickle.loads(kept)
+        return True
+
+
 class ICudaEngine(_Held):
+    _kernels = None
     device_memory_size = device_memory_size_v2 = SCRATCH_BYTES
     num_io_tensors = property(lambda self: len(self._tensors))
 
@@ -198,6 +221,7 @@ class ICudaEngine(_Held):
         return self._trt.IRuntimeConfig()
 
     def create_execution_context(self, how):
+        self._kernels = how._cache._shapes if isinstance(how, _Held) else None
         return self._context(owns_memory=isinstance(how, _Held) or how.name != "USER_MANAGED")
 
     def create_execution_context_without_device_memory(self):
@@ -237,6 +261,9 @@ class IExecutionContext(_Held):
         assert self._owns_memory or self.device_memory
         source, *targets = (self._addresses[name] for name in engine._tensors)
         shape = shapes[engine.get_tensor_name(0)]
+        if engine._kernels is not None and shape not in engine._kernels:
+            engine._kernels.add(shape)
+            trt.compilations += 1
         if engine._only_copies:  # work that a real GPU can do without TensorRT
             return not trt.driver.cuMemcpyDtoDAsync(targets[0], source, math.prod(shape), stream)[0]
         if trt.driver.is_capturing(stream) and not (self._has_run and trt.capturable):

@@ -163,6 +163,19 @@ def test_a_damaged_or_stale_engine_is_rebuilt(plug_in, model, own_cache, damage)
     assert built(machine) == ["fp16", "fp16"]
 
 
+def test_tensorrt_rtx_compiles_its_kernels_once_unless_their_file_is_damaged(plug_in, model, own_cache):
+    def compilations():
+        machine = plug_in("rtx")
+        with contextlib.closing(open_backend(model, "embedder", "tensorrt", "fp16")) as backend:
+            backend.run(np.zeros((3, 32, 48, 3), np.uint8))
+        return machine.trt.compilations
+
+    assert [compilations(), compilations()] == [3, 0]  # batches of 1 and 8 for the check, and of 3
+    (path,) = own_cache.rglob("*.kernels")
+    path.write_bytes(path.read_bytes()[:-5])
+    assert [compilations(), compilations()] == [2, 0]
+
+
 def test_a_damaged_choice_is_made_again(machine, model, own_cache):
     machine.trt.seconds = {"fp32": SLOW}
     for text in (b"", b"\xff{", b'{"precision": "fp8", "failures": []}', b""):

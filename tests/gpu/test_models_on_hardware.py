@@ -1,10 +1,19 @@
 """Every kind of model, on a real GPU, beside the CPU."""
 
+import contextlib
+
 import numpy as np
+import onnx
 import pytest
 
 from fsl_edge import Recognizer
 from fsl_edge.exporting import export_onnx
+from fsl_edge.models import open_model
+from fsl_export.agreement import Reference
+from fsl_export.engine_builder import build_engine
+from fsl_runtime.backends.tensorrt import TensorRtBackend
+from fsl_runtime.resizing import resize
+from int8_networks import quantize_graph
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("real_tensorrt")]
 
@@ -28,3 +37,12 @@ def test_a_gallery_from_the_cpu_gives_the_same_answers(model, precision, photos,
     assert [match.label for match in actual] == list(shots)
     np.testing.assert_allclose([match.score for match in actual], [match.score for match in expected], atol=0.02)
     np.testing.assert_allclose([match.box for match in actual], [match.box for match in expected], atol=8)
+
+
+def test_a_transformers_int8_engine_passes_its_check(real_tensorrt, photos):
+    model = open_model("locate")
+    graph, size = onnx.load(model.graph()), model.card.input_size
+    quantized = quantize_graph(graph, [[resize(photo, size) for photo in photos.values()]], "tensorrt")
+    plan = build_engine(real_tensorrt, quantized, size, "int8")
+    with contextlib.closing(TensorRtBackend(real_tensorrt, plan, "int8")) as backend:
+        assert Reference(graph, size).require_agreement(backend, quantized) > 0.01  # FP16 would be closer

@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 
 from fsl_runtime.errors import BackendError
+from fsl_runtime.gpu.cache_file import CacheFile
 from fsl_runtime.gpu.cuda import Cuda
 from fsl_runtime.gpu.engine import Engine
 from fsl_runtime.gpu.library import Library
@@ -16,20 +17,23 @@ from fsl_runtime.gpu.runner import Runner
 class TensorRtBackend:
     name = "tensorrt"
 
-    def __init__(self, library: Library, plan: bytes, precision: str) -> None:
+    def __init__(self, library: Library, plan: bytes, precision: str, kernels: CacheFile | None = None) -> None:
+        """TensorRT-RTX compiles kernels on the device, for each shape. `kernels` keeps them for the next start."""
         self.precision = precision
         self._lock, self._cuda, parts = threading.Lock(), Cuda(), contextlib.ExitStack()
         # Also runs at exit, while CUDA still answers.
         self._finalizer = weakref.finalize(self, _release, self._lock, self._cuda, parts)
         try:
             with self._cuda.current():
-                engine = Engine(library, plan, self._cuda)
+                engine = Engine(library, plan, self._cuda, kernels)
                 parts.callback(engine.close)
                 self._runner = Runner(self._cuda, engine)
                 parts.callback(self._runner.close)
             self._smallest, self._largest = engine.smallest, engine.largest
             for _ in range(2):  # so that the caller's first frame is as quick as the rest
                 self.run(np.zeros((1, *engine.largest[1:]), np.uint8))
+            with self._cuda.current():
+                engine.keep_kernels()
         except BaseException:
             self.close()
             raise

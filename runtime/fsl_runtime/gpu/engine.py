@@ -1,10 +1,12 @@
 """A loaded TensorRT engine, behind one interface for TensorRT 8.6, 10, 11 and TensorRT-RTX."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from fsl_runtime.errors import BackendError
+from fsl_runtime.gpu.cache_file import CacheFile
 from fsl_runtime.gpu.cuda import Cuda
 from fsl_runtime.gpu.library import Library
 
@@ -17,8 +19,10 @@ DTYPES = {"FLOAT": "f4", "HALF": "f2", "INT64": "i8", "INT32": "i4", "INT8": "i1
 class Engine:
     """Has one input. Every method needs `cuda`'s context to be current."""
 
-    def __init__(self, library: Library, plan: bytes, cuda: Cuda) -> None:
+    def __init__(self, library: Library, plan: bytes, cuda: Cuda, kernel_file: CacheFile | None) -> None:
         self._library, trt = library, library.trt
+        self._kernel_file, self._kept_bytes = kernel_file, 0
+        self._kernels: Any = None
         self._runtime = library.start(trt.Runtime)
         self._runtime.error_recorder = library.recorder
         self._engine = engine = self._runtime.deserialize_cuda_engine(plan)
@@ -35,6 +39,10 @@ class Engine:
         if library.is_rtx:
             self._settings = engine.create_runtime_config()
             self._settings.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+            self._kernels = kernels = self._settings.create_runtime_cache()
+            if kernel_file and (kept := kernel_file.read()) and kernels.deserialize(kept):
+                self._kept_bytes = len(kept)
+            self._settings.set_runtime_cache(kernels)
         else:
             size = engine.device_memory_size_v2 if library.at_least(10, 3) else engine.device_memory_size
             self._scratch = (cuda.device_memory(size), size)
@@ -66,9 +74,19 @@ class Engine:
     def enqueue(self, context: Any, stream: Any) -> None:
         self._require(context.execute_async_v3(int(stream)), "run the engine")
 
+    def keep_kernels(self) -> None:
+        """Save any that TensorRT-RTX has compiled since the last time."""
+        if self._kernel_file and self._kernels is not None:
+            compiled = bytes(self._kernels.serialize() or b"")
+            if len(compiled) > self._kept_bytes:
+                with contextlib.suppress(OSError):  # with a read-only cache, each start compiles anew
+                    self._kernel_file.write(compiled)
+                self._kept_bytes = len(compiled)
+
     def close(self) -> None:
         """Drop every context first."""
-        self._settings = self._engine = self._runtime = None
+        self.keep_kernels()
+        self._settings = self._kernels = self._engine = self._runtime = None
 
     def _require(self, succeeded: bool, action: str) -> None:
         if not succeeded:

@@ -40,6 +40,7 @@ def test_a_bad_source_fails_and_spares_an_earlier_recording(cli, taught, clip, t
 def test_terminating_a_live_watch_finishes_its_recording(taught, views, tmp_path):
     with MjpegCamera(lambda: views["cat"]) as camera:
         command = [Path(sys.executable).with_name("fsl-edge"), "watch", camera.url, "--save", "out.mkv"]
+        command += ["--backend", "cpu"]  # a GPU is announced before the first event
         with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             try:
                 line = process.stdout.readline().decode()
