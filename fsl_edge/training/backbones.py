@@ -65,6 +65,7 @@ def _trainable_built_ins() -> list[str]:
 
 
 def _built_in(name: str, image_size: int | None, pretrained: bool) -> Encoder:
+    from fsl_export.builtin.colours import BINS
     from fsl_export.builtin.networks import load_network
 
     if name not in _trainable_built_ins():
@@ -75,7 +76,9 @@ def _built_in(name: str, image_size: int | None, pretrained: bool) -> Encoder:
             f"{name} is pretrained, at {card.input_size[0]} pixels. Leave out --image-size and --no-pretrained, "
             "or choose another --backbone."
         )
-    return Encoder(load_network(name), card.input_size[0], True, f"{card.licence}, and {OWN_LICENCE}")
+    encoder = Encoder(load_network(name), card.input_size[0], True, f"{card.licence}, and {OWN_LICENCE}")
+    encoder.colour_width = BINS**2
+    return encoder
 
 
 def _from_timm(name: str, image_size: int | None, pretrained: bool) -> Encoder:

@@ -35,6 +35,8 @@ class Encoder(torch.nn.Module):
         self.network, self.image_size, self.pretrained, self.licence = network, image_size, pretrained, licence
         self.head: torch.nn.Module = torch.nn.Identity()
         """What the method adds to the network in the exported model. Training steps do not pass through it."""
+        self.colour_width = 0
+        """So many of a vector's last numbers are a built-in's colour histogram, which has nothing to learn."""
         self.half_type: torch.dtype | None = None
         """For mixed precision in training steps. Validation is in float32, as the exported model is."""
         self._anchors: list[tuple[Tensor, Tensor]] = []
@@ -49,7 +51,13 @@ class Encoder(torch.nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, self.half_type, enabled=self.training and self.half_type is not None):
             vectors = self.network(images.flatten(0, -4))
-        return unit(vectors.float()).unflatten(0, images.shape[:-3])
+        vectors = self.learned_part(vectors.float()) if self.training else unit(vectors.float())
+        return vectors.unflatten(0, images.shape[:-3])
+
+    def learned_part(self, vectors: Tensor) -> Tensor:
+        """Unit vectors with no colours. A loss on those would bend the rest of the network to lean on or undo them."""
+        kept = vectors[:, : vectors.shape[1] - self.colour_width]
+        return unit(torch.nn.functional.pad(kept, (0, self.colour_width)))
 
     def mix_precision(self, device: torch.device) -> None:
         depthwise = any(isinstance(module, torch.nn.Conv2d) and module.groups > 1 for module in self.modules())

@@ -28,6 +28,8 @@ FINE_TUNING = Regime(queries=1, passes=10, least_steps=200, rate=2e-4, transform
 # A pretrained network learns fewer than FEW_PHOTOS by heart within a few hundred steps.
 ANCHORED, FEW_PHOTOS = Regime(queries=1, passes=8, least_steps=60, rate=3e-5, transformer_rate=1e-5), 5000
 MOST_STEPS = 20_000
+# A teacher says more about each photo than a label does, so its student overfits later.
+LEAST_DISTILLING_STEPS = 200
 # A step takes as many photos as hold STEP_PIXELS, within these bounds.
 STEP_PIXELS, LEAST_BATCH, MOST_BATCH = 1_000_000, 32, 128
 
@@ -43,7 +45,8 @@ def make_plan(settings: Settings, encoder: Encoder, photos: PhotoSet, reader: Re
         way = min(settings.way or max(batch // each, 2), len(photos.names) * PRESETS[augment].poses)
     else:
         each, way = 1, min(max(settings.way or batch, 3), count)
-    usual_steps = int(np.clip(math.ceil(regime.passes * count / (way * each)), regime.least_steps, MOST_STEPS))
+    least_steps = max(regime.least_steps, 0 if labelled else LEAST_DISTILLING_STEPS)
+    usual_steps = int(np.clip(math.ceil(regime.passes * count / (way * each)), least_steps, MOST_STEPS))
     steps = settings.steps or (None if settings.minutes else usual_steps)
     transformer = any(isinstance(module, torch.nn.LayerNorm) for module in encoder.modules())
     rate = settings.learning_rate or (regime.transformer_rate if transformer else regime.rate)

@@ -208,4 +208,4 @@ def _class_centres(encoder: Encoder, photos: PhotoSet, reader: Reader, poses: in
         vectors = torch.from_numpy(encoder.embed(reader.each(reader.exact, [photos.photos[index] for index in kept])))
         centres[: len(photos.names)] = 0
         centres.index_add_(0, torch.from_numpy(photos.labels[kept]), vectors)
-    return unit(centres)
+    return encoder.learned_part(centres)

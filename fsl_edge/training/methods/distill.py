@@ -10,7 +10,7 @@ from torch.nn.functional import kl_div
 from fsl_edge.training.encoder import Encoder
 from fsl_edge.training.methods.base import Episode, Method, Scale, Setup
 
-TEACHER_SCALE = 10
+TEACHER_SCALE = 5  # softer than the student's own scale at the start, so that more than the nearest photos count
 
 
 class Distillation(Method):

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import torch
 
 from fsl_edge import Recognizer
 from fsl_edge.models import open_model
@@ -13,6 +14,7 @@ from fsl_edge.training.exporting import export_run
 from fsl_export.engine_builder import build_engine
 from fsl_runtime.gpu.library import RTX, load_library
 from fsl_runtime.photo_folders import photos_by_label, photos_in
+from fsl_runtime.resizing import resize
 
 
 @pytest.mark.parametrize(
@@ -35,6 +37,13 @@ def test_the_export_gives_the_vectors_that_validation_saw(options, make_glyphs, 
         # Two validation classes say less than a built-in backbone's card does.
         kept_statistics = recognizer.model.card.statistics == open_model("objects").card.statistics
     assert kept_statistics == (options["backbone"] == "objects")
+
+
+def test_a_built_ins_colours_are_left_out_of_the_loss_and_kept_for_the_device(photos):
+    encoder, image = load_encoder("objects"), resize(photos["coffee"], (192, 192))
+    (exported,), (trained,) = encoder.embed([image]), encoder.train()(torch.from_numpy(image[None])).detach().numpy()
+    assert np.square(exported[1280:]).sum() == pytest.approx(1 / 3) and not trained[1280:].any()
+    assert trained @ exported == pytest.approx((2 / 3) ** 0.5)
 
 
 @pytest.mark.parametrize("backbone", ["conv4", "resnet12"])
