@@ -18,7 +18,7 @@ from fsl_runtime.gpu.probe import Gpu
 from fsl_runtime.model import Model
 
 # Raise it when a change to the FP16 graphs, the builder or the check should rebuild users' engines.
-REVISION = 1
+REVISION = 2
 
 log = logging.getLogger("fsl_edge")
 

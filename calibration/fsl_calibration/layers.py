@@ -9,11 +9,11 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from fsl_export.fp16 import is_patch_embedding
+
 PER_CHANNEL_OPSET = 13
 # Below this, weights are a fixed formula (a change of colour space, a pooling window) and INT8 would save nothing.
 MIN_CHANNELS = 8
-# A stride this long is a transformer's patch embedding, which loses much in INT8 and runs no faster.
-PATCH_STRIDE = 8
 # These would write Gemms between Reshapes, which hide a transformer's linear layers from TensorRT's fusions.
 UNWANTED_FUSIONS = ["MatMulAddFusion", "MatMul_BatchNormalization_Fusion"]
 
@@ -97,8 +97,7 @@ class FloatGraph:
             return None
         transposed = any(attribute.name == "transB" and attribute.i for attribute in node.attribute)
         axis = 0 if node.op_type == "Conv" or transposed else 1
-        stride = max((max(attribute.ints) for attribute in node.attribute if attribute.name == "strides"), default=1)
-        if weights.dims[axis] < MIN_CHANNELS or stride >= PATCH_STRIDE:
+        if weights.dims[axis] < MIN_CHANNELS or is_patch_embedding(node):  # which loses much, and runs no faster
             return None
         bias = onnx.numpy_helper.to_array(self.constants[node.input[2]]).ravel() if any(node.input[2:]) else None
         return Layer(node, weights, axis, bias, self.after_relu(node.output[0]))

@@ -23,6 +23,7 @@ SAFE_IN_FP16 = {
 }
 QUANTIZERS = {"QuantizeLinear", "DequantizeLinear"}
 FEWEST_LEARNED_WEIGHTS = 64  # a smaller matrix is a formula, such as a change of colour space
+PATCH_STRIDE = 8
 FP16 = np.finfo(np.float16)
 SENSITIVE_MARK = "must stay in FP32"
 
@@ -83,6 +84,12 @@ def sensitive_nodes(graph: onnx.ModelProto) -> set[str]:
     return {node.name for node in graph.graph.node if node.doc_string == SENSITIVE_MARK}
 
 
+def is_patch_embedding(node: NodeProto) -> bool:
+    """Whether this is the convolution that cuts a picture into a transformer's patches."""
+    strides = (max(attribute.ints) for attribute in node.attribute if attribute.name == "strides")
+    return node.op_type == "Conv" and max(strides, default=1) >= PATCH_STRIDE
+
+
 def _kinds(body: onnx.GraphProto, constants: dict[str, np.ndarray], floats: set[str]) -> dict[int, _Kind]:
     """By node index, for the nodes that compute on the image."""
     flowing = {value.name: _Kind.SENSITIVE for value in body.input if value.name not in constants}
@@ -99,8 +106,8 @@ def _kinds(body: onnx.GraphProto, constants: dict[str, np.ndarray], floats: set[
             kind = _Kind.QUANTIZED
         elif index not in trunk or node.output[0] not in floats or is_square or not all(map(_fits_fp16, fixed)):
             kind = _Kind.SENSITIVE
-        elif node.op_type in LAYERS:
-            kind = _Kind.HALF
+        elif node.op_type in LAYERS:  # TensorRT-RTX 1.4 cannot compile an FP16 patch embedding for Hopper
+            kind = _Kind.SENSITIVE if is_patch_embedding(node) else _Kind.HALF
         else:
             kind = max(inherited) if node.op_type in SAFE_IN_FP16 else _Kind.SENSITIVE
         kinds[index] = kind

@@ -1,5 +1,6 @@
 """Sets a run up: reads the photos, builds the learner, and starts or resumes the loop."""
 
+import atexit
 import contextlib
 import functools
 import hashlib
@@ -141,6 +142,7 @@ def _train(
         write_run(folder, run)
         (folder / LAST_FILE).unlink()
     accelerator.wait_for_everyone()
+    atexit.register(accelerator.state.destroy_process_group)
     return run
 
 

@@ -25,6 +25,7 @@ CLASSES = (
 ENUMS = (
     *("BuilderFlag", "NetworkDefinitionCreationFlag", "PreviewFeature", "LayerType", "DataType", "TensorIOMode"),
     *("ExecutionContextAllocationStrategy", "CudaGraphStrategy", "ComputeCapability"),
+    "DynamicShapesKernelSpecializationStrategy",
 )
 
 

@@ -173,6 +173,9 @@ class IRuntimeConfig(_Held):
     def create_runtime_cache(self):
         return self._trt.IRuntimeCache()
 
+    def set_execution_context_allocation_strategy(self, strategy):
+        self._strategy = strategy
+
     def set_runtime_cache(self, cache):
         self._cache = cache
 
@@ -221,8 +224,10 @@ class ICudaEngine(_Held):
         return self._trt.IRuntimeConfig()
 
     def create_execution_context(self, how):
-        self._kernels = how._cache._shapes if isinstance(how, _Held) else None
-        return self._context(owns_memory=isinstance(how, _Held) or how.name != "USER_MANAGED")
+        if isinstance(how, _Held):
+            assert how.dynamic_shapes_kernel_specialization_strategy.name == "NONE", "a graph would keep old kernels"
+            self._kernels, how = how._cache._shapes, how._strategy
+        return self._context(owns_memory=how.name != "USER_MANAGED")
 
     def create_execution_context_without_device_memory(self):
         return self._context(owns_memory=False)

@@ -81,8 +81,7 @@ def test_a_steady_frame_is_one_launch_with_no_allocation(rig):
         rig.backend.run(noise())
     rig.calls.clear()
     rig.check(noise(seed=1))
-    work = ["cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"] if rig.library.is_rtx else ["cuGraphLaunch"]
-    assert rig.calls == Counter(["cuCtxPushCurrent", *work, "cuStreamSynchronize"])
+    assert rig.calls == Counter(["cuCtxPushCurrent", "cuGraphLaunch", "cuStreamSynchronize"])
 
 
 def test_new_shapes_allocate_no_buffers(rig):

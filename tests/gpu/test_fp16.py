@@ -93,6 +93,11 @@ def test_the_colour_histogram_and_the_normalisation_stay_in_fp32():
     assert half.ByteSize() < 0.52 * graph.ByteSize()
 
 
+def test_a_transformers_patch_embedding_stays_in_fp32_and_its_blocks_do_not():
+    types = output_types(to_fp16(onnx.load(open_model("locate").graph())))
+    assert (types["Conv"], types["Softmax"]) == ({"FLOAT"}, {"FLOAT16"})
+
+
 def test_a_quantised_graph_keeps_fp32_scales_and_no_cast_parts_a_layer_from_its_pairs():
     quantized = quantize_graph(embedder(), [probe_images(4, EMBEDDER_SIZE)], "tensorrt")
     half = to_fp16(quantized)

@@ -34,26 +34,27 @@ class Engine:
         self.smallest = self.largest = tuple(engine.get_tensor_shape(self._input))
         if -1 in self.largest:
             self.smallest, _, self.largest = map(tuple, engine.get_tensor_profile_shape(self._input, 0))
-        # TensorRT-RTX swaps in faster kernels as it compiles them, so a graph of ours would keep the slow ones.
-        self.replays_itself = library.is_rtx
+        size = engine.device_memory_size_v2 if library.at_least(10, 3) else engine.device_memory_size
+        self._scratch = (cuda.device_memory(size), size)
         if library.is_rtx:
-            self._settings = engine.create_runtime_config()
-            self._settings.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
-            self._kernels = kernels = self._settings.create_runtime_cache()
+            self._settings = settings = engine.create_runtime_config()
+            settings.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+            # The runner's CUDA graphs need kernels that stay. Left to one context and its own graphs, RTX takes
+            # milliseconds for each change of shape, and 1.4 gives wrong vectors on Hopper.
+            strategies = trt.DynamicShapesKernelSpecializationStrategy
+            settings.dynamic_shapes_kernel_specialization_strategy = strategies.NONE
+            settings.cuda_graph_strategy = trt.CudaGraphStrategy.DISABLED
+            self._kernels = kernels = settings.create_runtime_cache()
             if kernel_file and (kept := kernel_file.read()) and kernels.deserialize(kept):
                 self._kept_bytes = len(kept)
-            self._settings.set_runtime_cache(kernels)
-        else:
-            size = engine.device_memory_size_v2 if library.at_least(10, 3) else engine.device_memory_size
-            self._scratch = (cuda.device_memory(size), size)
+            settings.set_runtime_cache(kernels)
 
     def new_context(self) -> Any:
         """Contexts share their scratch memory, so only one may run at a time."""
         library, engine = self._library, self._engine
-        if library.is_rtx:
-            context = engine.create_execution_context(self._settings)
-        elif library.at_least(10, 3):
-            if context := engine.create_execution_context(library.trt.ExecutionContextAllocationStrategy.USER_MANAGED):
+        if library.at_least(10, 3):
+            how = self._settings if library.is_rtx else library.trt.ExecutionContextAllocationStrategy.USER_MANAGED
+            if context := engine.create_execution_context(how):
                 context.set_device_memory(*self._scratch)
         elif context := engine.create_execution_context_without_device_memory():
             context.device_memory = self._scratch[0]

@@ -36,7 +36,6 @@ class Runner:
     def __init__(self, cuda: Cuda, engine: Engine) -> None:
         self._cuda, self._engine = cuda, engine
         self._slots: OrderedDict[Shape, _Slot] = OrderedDict()
-        self._capacity = 1 if engine.replays_itself else REMEMBERED_SHAPES
         self._spare = engine.new_context()
         input_bytes = math.prod(engine.largest)
         output_bytes = self._offsets(engine.set_shape(self._spare, engine.largest))[-1]
@@ -48,7 +47,7 @@ class Runner:
         self._slots.move_to_end(images.shape)
         np.copyto(slot.input, images)
         # The first run of a shape does set-up that cannot be captured.
-        if slot.runs == 1 and not self._engine.replays_itself:
+        if slot.runs == 1:
             try:
                 slot.graph = self._cuda.capture(lambda: self._enqueue(slot))
             except BackendError as error:
@@ -73,7 +72,7 @@ class Runner:
         call("cuMemcpyDtoHAsync", self._host_output.ctypes.data, self._device_output, slot.output_bytes, stream)
 
     def _new_slot(self, shape: Shape) -> _Slot:
-        if len(self._slots) == self._capacity:
+        if len(self._slots) == REMEMBERED_SHAPES:
             self._evict()
         self._spare = self._spare or self._engine.new_context()
         shapes = self._engine.set_shape(self._spare, shape)
