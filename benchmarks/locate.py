@@ -1,19 +1,19 @@
-"""The figures in docs/locate.md, and the speed of `objects-accurate`.
+"""The figures in docs/locate.md.
 
-usage: python benchmarks/locate.py DATA [scenes | davis | speed | accurate_speed | pictures]
+usage: python benchmarks/locate.py DATA [scenes | davis | speed | pictures]
 """
 
 import itertools
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
-import onnxruntime
-from timing import frames_of, photo_frames, race
+from peer_scripts import plain_dino
+from timing import frames_of, race
 
 from fsl_edge import Recognizer, draw
 from fsl_runtime.gallery.records import Shot
@@ -137,17 +137,6 @@ def frame_of(clip: Path, number: int) -> np.ndarray:
     return next(itertools.islice(frames_of(clip), number, None))
 
 
-def plain_dino(size: tuple[int, int]) -> Callable[[np.ndarray], object]:
-    """timm's FP32 DINOv2-S under ONNX Runtime, after a resize."""
-    import timm
-
-    from fsl_export.torch_export import Deployed, to_onnx
-
-    network = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=size[::-1])
-    session = onnxruntime.InferenceSession(to_onnx(Deployed(network), size).SerializeToString())
-    return lambda frame: session.run(None, {"images": cv2.resize(frame, size)[None]})
-
-
 def speed(data: Path) -> None:
     clip = data / "videos/objects/bottle-detection.mp4"
     frame, dino = frame_of(clip, 0), plain_dino((448, 252))
@@ -163,14 +152,6 @@ def speed(data: Path) -> None:
         loops = (lambda run=run, image=image: list(map(run, [image] * LOOP)) for run, image in cases)
         seconds = race(*loops, rounds=3) / LOOP
         print("ms for DINOv2-S alone, 640x360, 3840x2160 and 100 labels:", (1000 * seconds).round())
-
-
-def accurate_speed(data: Path) -> None:
-    (frame,), dino = photo_frames(data, (1280, 720), 1), plain_dino((224, 224))
-    with Recognizer(model="objects-accurate") as recognizer:
-        recognizer.enroll("thing", frame)
-        seconds = race(lambda: dino(frame), lambda: recognizer.recognize(frame), rounds=9)
-    print("ms for DINOv2-S alone and for objects-accurate:", (1000 * seconds).round(1))
 
 
 def pictures(data: Path) -> None:
@@ -191,7 +172,7 @@ def pictures(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    topics = {topic.__name__: topic for topic in (scenes, davis, speed, accurate_speed, pictures)}
+    topics = {topic.__name__: topic for topic in (scenes, davis, speed, pictures)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(topics):
         sys.exit(__doc__)
     for topic in sys.argv[2:] or ["scenes", "davis", "speed"]:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -76,6 +77,18 @@ class EasyFslScript:
             return self._classifier.compute_features(self._to_tensor(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))[None])[
                 0
             ].numpy()
+
+
+def plain_dino(size: tuple[int, int]) -> Callable[[np.ndarray], object]:
+    """timm's FP32 DINOv2-S under ONNX Runtime, after a resize."""
+    import onnxruntime
+    import timm
+
+    from fsl_export.torch_export import Deployed, to_onnx
+
+    network = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=size[::-1])
+    session = onnxruntime.InferenceSession(to_onnx(Deployed(network), size).SerializeToString())
+    return lambda frame: session.run(None, {"images": cv2.resize(frame, size)[None]})
 
 
 class OpenCvFaces:

@@ -95,9 +95,7 @@ def objects(data: Path, scratch: Path) -> None:
 
 
 def accurate(data: Path, _: Path) -> None:
-    from locate import plain_dino
-
-    dino = plain_dino((224, 224))
+    dino = peer_scripts.plain_dino((224, 224))
     row("objects-accurate", [OURS, "DINOv2-S"])
     with Recognizer(model="objects-accurate") as recognizer:
         embedders = (
@@ -105,6 +103,9 @@ def accurate(data: Path, _: Path) -> None:
             lambda photo: dino(cv2.resize(photo, (224, 224), interpolation=cv2.INTER_AREA))[0][0],
         )
         accuracy_rows(data, embedders)
+        frames = photo_frames(data, SIZES["720p"], 5)
+        recognizer.enroll("thing", frames[0])
+        frame_row("One 720p frame", frames, [recognizer.recognize, dino])
 
 
 def start_up(data: Path, scratch: Path) -> None:

@@ -33,16 +33,16 @@ export LC_COLLATE=C
 # Keeps glibc from handing every tensor's memory back to the system; the stated times were measured so.
 export MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=2000000000
 omniglot=(--backbone conv4 --image-size 28)
-cifar=(--backbone conv4 --image-size 32 --steps 2400 --way 21 --shot 4 --queries 2 --learning-rate 4e-3)
+cifar=(--backbone conv4 --image-size 32)
 
 recipe omniglot-protonet "$data/omniglot" "5 20" "${omniglot[@]}" --steps 1500
-recipe omniglot-protonet-long "$data/omniglot" "5 20" "${omniglot[@]}" --steps 9000
+recipe omniglot-protonet-long "$data/omniglot" "5 20" "${omniglot[@]}" --way 64 --queries 5 --steps 14000
 for method in matching siamese contrastive triplet fomaml anil dtn arcface; do
     recipe "omniglot-$method" "$data/omniglot" 5 "${omniglot[@]}" --method "$method" --steps 400
 done
 recipe omniglot-maml "$data/omniglot" 5 "${omniglot[@]}" --method maml --steps 300
 recipe cifar-protonet "$data/cifar-fs" 5 "${cifar[@]}"
 recipe cifar-dtn "$data/cifar-fs" 5 "${cifar[@]}" --method dtn
-recipe cifar-dtn-long "$data/cifar-fs" 5 "${cifar[@]}" --method dtn --steps 5000
 recipe grocery "$data/objects/grocery" 20
 recipe distill "$data/cub/test" 14 --method distill
+recipe distill-grocery "$data/objects/grocery" 20 --method distill

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>fsl_edge_interfaces</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The services of the fsl-edge recognizer node.</description>
   <maintainer email="fsl-edge@example.org">fsl-edge</maintainer>
   <license>Apache-2.0</license>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>fsl_edge_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Recognises faces and objects in an image topic, from one example of each.</description>
   <maintainer email="fsl-edge@example.org">fsl-edge</maintainer>
   <license>Apache-2.0</license>

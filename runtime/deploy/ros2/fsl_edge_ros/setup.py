@@ -2,7 +2,7 @@ from setuptools import setup
 
 setup(
     name="fsl_edge_ros",
-    version="0.1.0",
+    version="0.2.0",
     packages=["fsl_edge_ros"],
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/fsl_edge_ros"]),
