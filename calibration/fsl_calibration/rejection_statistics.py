@@ -14,7 +14,7 @@ from fsl_runtime.matching.rejection import pair_angles
 MAX_VECTORS = 2000
 PROBES = 64
 # One pair of look-alikes among a few classes must not set the floor for every gallery.
-TAIL, MOST_TAIL_SKEW = 1e-3, 0.25
+TAIL, MOST_TAIL_SKEW = 1e-3, 0.35
 # Among many kinds of object, the angles' deviation is up to about this share of their mean.
 USUAL_DEVIATION_SHARE = 0.11
 
