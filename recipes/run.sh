@@ -37,6 +37,7 @@ cifar=(--backbone conv4 --image-size 32)
 
 recipe omniglot-protonet "$data/omniglot" "5 20" "${omniglot[@]}" --steps 1500
 recipe omniglot-protonet-long "$data/omniglot" "5 20" "${omniglot[@]}" --way 64 --queries 5 --steps 14000
+recipe omniglot-minutes "$data/omniglot" "5 20" "${omniglot[@]}" --minutes 4
 for method in matching siamese contrastive triplet fomaml anil dtn arcface; do
     recipe "omniglot-$method" "$data/omniglot" 5 "${omniglot[@]}" --method "$method" --steps 400
 done
