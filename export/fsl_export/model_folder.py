@@ -10,12 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from fsl_runtime.card import Card, GraphFile
+from fsl_runtime.card import INT8_GRAPHS, Card, GraphFile
 from fsl_runtime.errors import ModelError
 from fsl_runtime.files import staged
 from fsl_runtime.model import CARD_FILE, Model
 
-ROLES, PRECISIONS = ("embedder", "detector"), ("fp32", "int8", "int8-cpu")
+ROLES, PRECISIONS = ("embedder", "detector"), ("fp32", *INT8_GRAPHS.values())
 # What macOS and Windows leave in a folder that was opened or copied.
 DESKTOP_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier")
 
