@@ -53,6 +53,7 @@ def ours(data: Path, test: list[Path]) -> None:
             train(data, run, backbone="conv4", image_size=SIZE, steps=steps)
             seconds, encoder = time.process_time() - began, load_encoder("conv4", SIZE)
             load_best(Path(run), encoder)
+            encoder.every_turn = False  # one look at each image, as EasyFSL has
         reached = accuracy(encoder.embed(images))
         print(f"fsl-edge, {steps} steps: {reached:.1%} in {seconds:.0f} s", flush=True)
         if reached >= GOAL:

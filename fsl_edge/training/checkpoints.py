@@ -12,6 +12,7 @@ from safetensors.torch import save
 from fsl_edge.training.encoder import Encoder
 from fsl_edge.training.learner import method_class
 from fsl_edge.training.run_folder import BEST_FILE, LAST_FILE, Run, decode_run
+from fsl_edge.training.turns import TURNS
 from fsl_runtime.errors import ModelError
 from fsl_runtime.files import staged
 
@@ -61,8 +62,10 @@ def load_best(folder: Path, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     """Give `encoder` the best weights, and return the validation vectors and labels."""
     groups, run = _read(folder / BEST_FILE)
     vectors, labels = groups["validation"]["vectors"].numpy(), groups["validation"]["labels"].numpy()
+    encoder.every_turn = run.plan.every_turn
     if any(name.startswith("head.") for name in groups["encoder"]):
-        encoder.head = method_class(run.settings.method).new_head(vectors.shape[1]).to(encoder.device)
+        width = vectors.shape[1] // (TURNS if encoder.every_turn else 1)
+        encoder.head = method_class(run.settings.method).new_head(width).to(encoder.device)
     _fill(encoder, groups["encoder"], folder / BEST_FILE)
     return vectors, labels
 

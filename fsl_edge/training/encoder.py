@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fsl_edge.training.turns import TURNS, EveryTurn
 from fsl_export.torch_export import Standardize, unit
 from fsl_runtime.embedder import batches
 
@@ -35,6 +36,8 @@ class Encoder(torch.nn.Module):
         self.network, self.image_size, self.pretrained, self.licence = network, image_size, pretrained, licence
         self.head: torch.nn.Module = torch.nn.Identity()
         """What the method adds to the network in the exported model. Training steps do not pass through it."""
+        self.every_turn = False
+        """Whether the exported model joins the vectors of an image's quarter turns."""
         self.colour_width = 0
         """So many of a vector's last numbers are a built-in's colour histogram, which has nothing to learn."""
         self.half_type: torch.dtype | None = None
@@ -49,10 +52,9 @@ class Encoder(torch.nn.Module):
         return next(self.parameters()).device
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, self.half_type, enabled=self.training and self.half_type is not None):
+        with torch.autocast(images.device.type, self.half_type, enabled=self.half_type is not None):
             vectors = self.network(images.flatten(0, -4))
-        vectors = self.learned_part(vectors.float()) if self.training else unit(vectors.float())
-        return vectors.unflatten(0, images.shape[:-3])
+        return self.learned_part(vectors.float()).unflatten(0, images.shape[:-3])
 
     def learned_part(self, vectors: Tensor) -> Tensor:
         """Unit vectors with no colours. A loss on those would bend the rest of the network to lean on or undo them."""
@@ -86,7 +88,8 @@ class Encoder(torch.nn.Module):
                 weight.data = data
 
     def deployed(self) -> torch.nn.Module:
-        return torch.nn.Sequential(self.network, self.head)
+        network = torch.nn.Sequential(self.network, self.head)
+        return EveryTurn(network) if self.every_turn else network
 
     def train(self, mode: bool = True) -> "Encoder":
         super().train(mode)
@@ -99,8 +102,7 @@ class Encoder(torch.nn.Module):
         """Vectors as the exported model would give them."""
         was_training = self.training
         self.eval()
-        size = max(BATCH_PIXELS // self.image_size**2, 1)
-        inputs = (torch.from_numpy(np.array(batch)).to(self.device) for batch in batches(images, size))
-        vectors = [self.head(self(batch)).cpu() for batch in inputs]
+        network, size = self.deployed(), max(BATCH_PIXELS // self.image_size**2 // (TURNS if self.every_turn else 1), 1)
+        vectors = [network(torch.from_numpy(np.array(batch)).to(self.device)).cpu() for batch in batches(images, size)]
         self.train(was_training)
         return torch.cat(vectors).numpy()

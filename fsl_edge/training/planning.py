@@ -11,6 +11,7 @@ from fsl_edge.training.encoder import Encoder
 from fsl_edge.training.photo_sets import PhotoSet, Reader
 from fsl_edge.training.run_folder import Plan
 from fsl_edge.training.settings import Settings
+from fsl_edge.training.turns import TURNS
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def make_plan(settings: Settings, encoder: Encoder, photos: PhotoSet, reader: Re
     steps = settings.steps or (None if settings.minutes else usual_steps)
     transformer = any(isinstance(module, torch.nn.LayerNorm) for module in encoder.modules())
     rate = settings.learning_rate or (regime.transformer_rate if transformer else regime.rate)
-    return Plan(encoder.image_size, way, each, steps, rate, augment, anchored)
+    every_turn = labelled and PRESETS[augment].poses >= TURNS
+    return Plan(encoder.image_size, way, each, steps, rate, augment, anchored, every_turn)
 
 
 def _augmentation(settings: Settings, encoder: Encoder, photos: PhotoSet, reader: Reader) -> str:

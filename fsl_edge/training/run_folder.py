@@ -28,6 +28,8 @@ class Plan(Struct, frozen=True):
     augment: str
     anchored: bool
     """Whether the network is kept near its pretrained weights."""
+    every_turn: bool = False
+    """Whether the export looks at each quarter turn of an image."""
 
 
 class Check(Struct, frozen=True):

@@ -121,6 +121,7 @@ def _train(
     if (folder / LAST_FILE).exists():
         run = load_last(folder, learner, optimizer)
         log.info("Resuming at step %d.", run.step)
+    encoder.every_turn = run.plan.every_turn
     if len(set(accelerator.gather(torch.tensor([run.step], device=accelerator.device)).tolist())) > 1:
         raise InputError(f"The machines hold different checkpoints in {folder}. Copy the first machine's to the rest.")
 

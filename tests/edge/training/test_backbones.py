@@ -1,5 +1,6 @@
 import shutil
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -12,9 +13,11 @@ from fsl_edge.training.backbones import load_encoder
 from fsl_edge.training.checkpoints import load_best
 from fsl_edge.training.exporting import export_run
 from fsl_export.engine_builder import build_engine
+from fsl_export.probes import probe_images
 from fsl_runtime.gpu.library import RTX, load_library
 from fsl_runtime.photo_folders import photos_by_label, photos_in
 from fsl_runtime.resizing import resize
+from int8_networks import quantize_graph
 
 
 @pytest.mark.parametrize(
@@ -53,6 +56,24 @@ def test_an_exported_run_builds_as_an_engine(backbone, make_glyphs, tmp_path):
     export_run(tmp_path / "run", tmp_path / "model")
     graph = onnx.load(open_model(tmp_path / "model").graph())
     assert len(build_engine(load_library(RTX), graph, (28, 28), "fp16", target="sm86")) > 0.4 * graph.ByteSize()
+
+
+def test_a_model_of_drawings_joins_every_turn_and_still_tells_them_apart(glyphs, quick, tmp_path):
+    options = quick | {"augment": "drawings", "method": "dtn"}
+    run = train(glyphs, tmp_path / "run", **options)
+    export_run(tmp_path / "run", tmp_path / "model")
+    photos = [cv2.imread(str(path)) for name in run.classes["val"] for path in photos_in(glyphs / "val" / name)]
+    with Recognizer(model=tmp_path / "model", backend="cpu") as recognizer:
+        upright, turned = recognizer.embed(photos), recognizer.embed([np.rot90(photo) for photo in photos])
+    np.testing.assert_allclose(upright, load_best(tmp_path / "run", load_encoder("conv4", 16))[0], atol=1e-3)
+    np.testing.assert_allclose(np.linalg.norm(upright, axis=1), 1, atol=1e-4)
+    np.testing.assert_allclose(turned, np.roll(upright, -upright.shape[1] // 4, axis=1), atol=0.02)
+    assert (upright * turned).sum(axis=1).mean() < (upright[::6] * upright[1::6]).sum(axis=1).mean() - 0.1
+    pytest.importorskip(RTX)
+    graph = onnx.load(open_model(tmp_path / "model").graph())
+    quantized = quantize_graph(graph, [probe_images(4, (16, 16))], "tensorrt")
+    for source, precision in (graph, "fp16"), (quantized, "int8"):
+        assert build_engine(load_library(RTX), source, (16, 16), precision, target="sm86")
 
 
 def test_distillation_learns_from_loose_photos(glyphs, quick, trained, tmp_path):
