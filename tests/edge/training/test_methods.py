@@ -95,4 +95,4 @@ def test_dtn_begins_with_its_auxiliary_task_and_turns_to_episodes():
 def test_a_classifier_learns_from_classes_that_it_rarely_sees(method, make_glyphs, quick, tmp_path):
     data = make_glyphs(tmp_path / "data", 200, 3)
     run = train(data, tmp_path / "run", **quick | {"augment": "drawings"}, method=method)
-    assert run.checks[-1].accuracy > run.checks[0].accuracy + 0.3
+    assert run.checks[0].accuracy < 0.75 and run.checks[-1].accuracy > 0.97
