@@ -58,13 +58,19 @@ class Deployed(torch.nn.Module):
         return unit(vectors.flatten(1))
 
 
-def to_onnx(module: torch.nn.Module, input_size: tuple[int, int], *, keep_names: bool = False) -> onnx.ModelProto:
+def to_onnx(
+    module: torch.nn.Module, input_size: tuple[int, int], *, keep_names: bool = False, detector: bool = False
+) -> onnx.ModelProto:
     """Export a module that takes uint8 BGR images, with a dynamic batch, and check it against PyTorch.
 
-    `keep_names` leaves constants unfolded, so that each initialiser bears the name of its parameter.
+    `keep_names` leaves constants unfolded, so that each initialiser bears the name of its parameter. A `detector`
+    takes images of any size, and gives a row for each cell.
     """
     module.eval()
     images, buffer = probe_images(3, input_size), io.BytesIO()
+    output, axes = "embeddings", {"images": {0: "batch"}, "embeddings": {0: "batch"}}
+    if detector:
+        output, axes = "cells", {"images": {0: "batch", 1: "height", 2: "width"}, "cells": {0: "batch", 1: "cells"}}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the parity check finds what the tracer's warnings guess at
@@ -74,8 +80,8 @@ def to_onnx(module: torch.nn.Module, input_size: tuple[int, int], *, keep_names:
                 (torch.from_numpy(images[:2]),),
                 buffer,  # type: ignore[arg-type]
                 input_names=["images"],
-                output_names=["embeddings"],
-                dynamic_axes={"images": {0: "batch"}, "embeddings": {0: "batch"}},
+                output_names=[output],
+                dynamic_axes=axes,
                 opset_version=OPSET,
                 do_constant_folding=not keep_names,
                 dynamo=False,

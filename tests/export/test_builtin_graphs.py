@@ -3,26 +3,26 @@ import onnx
 import pytest
 
 from fsl_edge.models import open_model
-from fsl_export.builtin.recipes import DINO_V2, RECIPES
+from fsl_export.builtin.recipes import DINO_V2, FINDER_WEIGHTS, GRAPHS, RECIPES
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from fsl_runtime.resizing import resize
 
 torch = pytest.importorskip("torch")
 
 from fsl_export.builtin.dino import Dino  # noqa: E402
-from fsl_export.builtin.networks import NETWORKS, load_network, weightless_graph  # noqa: E402
+from fsl_export.builtin.networks import NETWORKS, load_finder, load_network, weightless_graph  # noqa: E402
 
 REGENERATE = "Run `python -m fsl_export.builtin.networks`."
 
 
 def test_every_shipped_graph_has_a_network():
     shipped = {path.stem for path in RECIPES["objects"].graph.parent.glob("*.onnx")}
-    assert shipped == set(NETWORKS)
+    assert shipped == {*NETWORKS, "finder"}
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [*NETWORKS, "finder"])
 def test_the_shipped_graph_is_what_the_exporter_writes(name):
-    shipped, fresh = onnx.load(RECIPES[name].graph).graph, weightless_graph(name).graph
+    shipped, fresh = onnx.load(GRAPHS / f"{name}.onnx").graph, weightless_graph(name).graph
     assert [node.op_type for node in shipped.node] == [node.op_type for node in fresh.node], REGENERATE
     for ours, theirs in zip(shipped.initializer, fresh.initializer, strict=True):
         assert (ours.name, ours.dims) == (theirs.name, theirs.dims), REGENERATE
@@ -48,6 +48,16 @@ def test_the_assembled_model_matches_pytorch(name, photos):
     (actual,) = OnnxRuntimeBackend(model.graph()).run(images)
     np.testing.assert_allclose(actual, expected, atol=1e-4)
     np.testing.assert_allclose(np.linalg.norm(actual, axis=-1), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(512, 288), (32, 640)])
+def test_the_assembled_finder_matches_pytorch_at_any_size(size, photos):
+    images = resize(photos["motorcycle"], size)[None]
+    with torch.no_grad():
+        expected = load_finder()(torch.from_numpy(images)).numpy()
+    (actual,) = OnnxRuntimeBackend(open_model("objects").graph("detector")).run(images)
+    np.testing.assert_allclose(actual, expected, atol=1e-3)
+    assert FINDER_WEIGHTS.stat().st_size < 4_000_000
 
 
 def test_dino_resizes_its_position_embedding_as_timm_does():

@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 
 from fsl_export.builtin.colours import ColourHistogram, PatchColours, centre_weights
 from fsl_export.builtin.dino import PATCH, Dino
-from fsl_export.builtin.recipes import RECIPES
+from fsl_export.builtin.finder import Finder
+from fsl_export.builtin.recipes import FINDER_WEIGHTS, GRAPHS, RECIPES
 from fsl_export.torch_export import Standardize, rgb_planes, to_onnx, unit
 
 
@@ -86,16 +87,29 @@ def load_network(name: str) -> torch.nn.Module:
     return network.eval()
 
 
+def load_finder() -> Finder:
+    """The object finder with the weights that ship."""
+    network = Finder()
+    network.load_state_dict(load_file(FINDER_WEIGHTS))
+    return network.eval()
+
+
 def weightless_graph(name: str) -> onnx.ModelProto:
-    recipe = RECIPES[name]
-    graph = to_onnx(load_network(name), recipe.card.input_size, keep_names=True)
+    """Of a built-in model's embedder, or of the "finder"."""
+    if name == "finder":
+        network: torch.nn.Module = load_finder()
+        graph = to_onnx(network, (160, 96), keep_names=True, detector=True)
+    else:
+        network = load_network(name)
+        graph = to_onnx(network, RECIPES[name].card.input_size, keep_names=True)
     graph.ClearField("producer_version")
+    learned = network.state_dict()
     for tensor in graph.graph.initializer:
-        if tensor.name.startswith(tuple(recipe.weights)):
+        if tensor.name in learned:
             tensor.ClearField("raw_data")
     return graph
 
 
 if __name__ == "__main__":
-    for name in NETWORKS:
-        onnx.save(weightless_graph(name), RECIPES[name].graph)
+    for name in (*NETWORKS, "finder"):
+        onnx.save(weightless_graph(name), GRAPHS / f"{name}.onnx")

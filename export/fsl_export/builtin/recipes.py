@@ -21,6 +21,14 @@ DINO_V2 = HubFile(
 )
 
 
+# The object finder, which we trained: see docs/finder.md.
+FINDER_GRAPH, FINDER_WEIGHTS = GRAPHS / "finder.onnx", GRAPHS.parent / "finder.safetensors"
+
+
+def finder_identity() -> bytes:
+    return FINDER_GRAPH.read_bytes() + FINDER_WEIGHTS.read_bytes()
+
+
 @dataclass(frozen=True)
 class Recipe:
     card: Card
@@ -34,7 +42,7 @@ class Recipe:
 
     def identity(self) -> bytes:
         """Differs whenever the assembled folder would."""
-        return repr(self).encode() + self.graph.read_bytes()
+        return repr(self).encode() + self.graph.read_bytes() + finder_identity()
 
 
 def _embedder(width: int, height: int) -> dict[str, Network]:
@@ -73,9 +81,7 @@ RECIPES = {
             finder="dense",
             networks=_embedder(448, 252),
             finder_settings={"patch_size": 14},
-            statistics=Statistics(
-                1.04, 0.087, 0.005, 0, source="a label's best find in DAVIS and COIL scenes that lack it"
-            ),
+            statistics=Statistics(0.93, 0.06, 0.005, 0, source="a label's false detections in HOPE, OTB and TFOD"),
             false_accept_rate=0.03,
             join_above=2,  # a code's rows are never averaged
         ),

@@ -1,0 +1,1 @@
+"""Trains the object finder that ships. See docs/finder.md."""
