@@ -7,6 +7,7 @@ import numpy as np
 
 from fsl_runtime.errors import InputError
 from fsl_runtime.images import ImageLike, is_series, load_image
+from fsl_runtime.matching.decision import Shortlist
 from fsl_runtime.matching.heads import BATCH_HEADS, check_finder, check_head, members_of
 from fsl_runtime.matching.label_rows import MAX_SHOTS, spread, stored_vectors
 from fsl_runtime.results import Box, Match
@@ -28,22 +29,26 @@ def recognize_batch(recognizer: "Recognizer", images: Iterable[ImageLike], head:
         raise InputError("A batch is a list of images, not one image or path. For one image, call `recognize`.")
     pipeline, most = recognizer.pipeline, min(MAX_QUERIES, MAX_PAIRS // max(len(recognizer.labels), 1))
     boxes: list[Box] = []
+    doubts: list[float] = []
     counts = []
 
     def crops() -> Iterable[np.ndarray]:
         for number, image in enumerate(images, 1):
-            regions = pipeline.finder.find(load_image(image, f"image {number}"), None)
+            regions = pipeline.regions_to_name(load_image(image, f"image {number}"))
             boxes.extend(region.box for region in regions)
+            doubts.extend(map(pipeline.doubt, regions))
             counts.append(len(regions))
             if len(boxes) > most:
                 raise InputError(f"The batch is above the limit of {most:,} queries for this gallery. Split it.")
             yield from (region.pixels for region in regions)
 
-    matches = iter(_label_together(recognizer, pipeline.embedder.queries(crops()), boxes, head))
+    matches = iter(_label_together(recognizer, pipeline.embedder.queries(crops()), boxes, doubts, head))
     return [[next(matches) for _ in range(count)] for count in counts]
 
 
-def _label_together(recognizer: "Recognizer", queries: np.ndarray, boxes: list[Box], head: str) -> list[Match]:
+def _label_together(
+    recognizer: "Recognizer", queries: np.ndarray, boxes: list[Box], doubts: list[float], head: str
+) -> list[Match]:
     with recognizer.gallery.database.transaction() as sql:
         shots = {label: rows for label in recognizer.labels if (rows := stored_vectors(sql, label)) is not None}
     if 0 < len(queries) < len(shots):
@@ -51,7 +56,8 @@ def _label_together(recognizer: "Recognizer", queries: np.ndarray, boxes: list[B
             f"The head {head!r} shares a batch evenly among the labels, and this one has {len(queries)} queries for "
             f"{len(shots)} labels. Give a batch that shows every label, or call `recognize`."
         )
-    shortlists = recognizer.pipeline.matcher.shortlists(queries, boxes, max(len(shots), 1))
+    found = recognizer.pipeline.matcher.shortlists(queries, boxes, max(len(shots), 1))
+    shortlists = list(map(Shortlist.rescored, found, doubts))
     if len(shots) < 2 or not len(queries):
         return [shortlist.choose({}) for shortlist in shortlists]
     kept = [rows[spread(len(rows), MAX_SHOTS)] for rows in shots.values()]

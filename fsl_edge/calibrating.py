@@ -4,6 +4,7 @@ import contextlib
 import os
 
 from fsl_calibration.calibration import Calibration, calibrate_model, photos_wanted
+from fsl_calibration.finder import FRAME_SIZE, FRAMES
 from fsl_calibration.sample import StageProgress, sample_photos
 from fsl_edge.models import ModelLike, open_model
 from fsl_edge.pipelines import open_pipeline
@@ -40,4 +41,7 @@ def calibrate(
     ):
         finder = CropFinder() if source.card.finder == "dense" else pipeline.finder  # a dense model sees whole frames
         sample = sample_photos(folder, finder, source.card.input_size, photos_wanted(source.card), progress)
-    return calibrate_model(source, sample, target, least_seconds, progress)
+    frames = None
+    if source.card.finder != "face" and "detector" in source.card.networks:
+        frames = sample_photos(folder, CropFinder(), FRAME_SIZE, FRAMES, progress)
+    return calibrate_model(source, sample, target, least_seconds, progress, frames)

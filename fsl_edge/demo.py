@@ -1,11 +1,11 @@
-"""The demo: three things enrolled from one photo each, then recognised in a clip that also shows a stranger."""
+"""The demo: three things boxed in one photo of a garage, then found from another viewpoint, beside a stranger."""
 
 import contextlib
 import statistics
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -14,87 +14,87 @@ import numpy as np
 from fsl_edge.extras import require
 from fsl_edge.recognizer import Recognizer
 from fsl_runtime.drawing import draw
-from fsl_runtime.geometry import whole
-from fsl_runtime.results import Match
+from fsl_runtime.geometry import cut, overlaps
+from fsl_runtime.results import Box, Match
 from fsl_runtime.video_writer import VideoWriter
 
 FRAME_SIZE = (1280, 720)
-FRAMES_PER_SCENE = 45
-TILE_SIZE = (400, 225)
-
-
-@dataclass(frozen=True)
-class Scene:
-    shows: str
-    shot: np.ndarray | None
-    """The photo to enroll; None for the stranger."""
-    photo: np.ndarray
-    """The photo to film."""
+FRAMES = 90
+STRANGER = "a stranger"
+# Where each thing is in the left photo, which is enrolled, and in the right one, which is filmed.
+ENROLLED = {"red bin": Box(528, 180, 88, 78), "headlamp": Box(510, 122, 60, 62), "yellow can": Box(398, 52, 27, 38)}
+FILMED = {
+    "red bin": Box(506, 180, 88, 78),
+    "headlamp": Box(452, 122, 60, 62),
+    "yellow can": Box(382, 52, 27, 38),
+    STRANGER: Box(593, 180, 82, 100),
+}
+MIN_IOU = 0.4
 
 
 @dataclass(frozen=True)
 class DemoReport:
     answers: dict[str, Counter[str | None]]
-    """For each scene, how many frames got each label."""
+    """For each thing, how many frames gave it each label."""
     median_milliseconds: float
     picture: Path
     video: Path
 
 
-def _scenes() -> list[Scene]:
+def _photos() -> list[np.ndarray]:
     require("demo", "The demo, for its sample photos,", "skimage")
     from skimage import data
 
-    left, right, _ = data.stereo_motorcycle()
-    cat, coffee, rocket, left, right = (
-        cv2.cvtColor(photo, cv2.COLOR_RGB2BGR) for photo in (data.chelsea(), data.coffee(), data.rocket(), left, right)
-    )
-    return [
-        Scene("cat", cat, cat),
-        Scene("coffee", coffee, coffee),
-        Scene("a stranger", None, rocket),
-        Scene("motorcycle", left, right),
+    return [cv2.cvtColor(photo, cv2.COLOR_RGB2BGR) for photo in data.stereo_motorcycle()[:2]]
+
+
+def _film(photo: np.ndarray) -> Iterator[tuple[np.ndarray, dict[str, Box]]]:
+    """The photo through a camera that pans, tilts, zooms and changes its exposure; and where each thing then is."""
+    aim = np.array([480.0, 175.0])
+    for phase in np.linspace(0, 2 * np.pi, FRAMES):
+        motion = cv2.getRotationMatrix2D(aim.tolist(), 3 * np.sin(phase), 2.75 + 0.1 * np.sin(phase))
+        motion[:, 2] += np.divide(FRAME_SIZE, 2) - aim + (25 * np.cos(phase), 25 + 10 * np.sin(2 * phase))
+        frame = cv2.warpAffine(photo, motion, FRAME_SIZE, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        places = {}
+        for name, (x, y, width, height) in FILMED.items():
+            corners = np.array([(x, y, 1), (x + width, y + height, 1)]) @ motion.T
+            places[name] = Box(*cv2.boundingRect(corners.astype(np.int32)))
+        yield cv2.convertScaleAbs(frame, alpha=0.9 + 0.15 * np.cos(phase)), places
+
+
+def _label_at(place: Box, matches: list[Match]) -> str | None:
+    return next((match.label for match in matches if overlaps(match.box, place).item() > MIN_IOU), None)
+
+
+def _poster(photo: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """What was enrolled, beside what was found."""
+    side = FRAME_SIZE[1] // len(ENROLLED)
+    shots = [
+        draw(cv2.resize(cut(photo, box), (side, side), interpolation=cv2.INTER_CUBIC), [], f"enrolled: {name}")
+        for name, box in ENROLLED.items()
     ]
-
-
-def _film(photo: np.ndarray) -> Iterator[np.ndarray]:
-    """The photo through a camera that pans, tilts, zooms and changes its exposure."""
-    height, width = photo.shape[:2]
-    for phase in np.linspace(0, 2 * np.pi, FRAMES_PER_SCENE):
-        zoom = FRAME_SIZE[0] / width * (1.12 + 0.08 * np.sin(phase))
-        motion = cv2.getRotationMatrix2D((width / 2, height / 2), 6 * np.sin(phase), zoom)
-        motion[:, 2] += (np.array(FRAME_SIZE) - (width, height)) / 2 + (40 * np.cos(phase), 20 * np.sin(2 * phase))
-        frame = cv2.warpAffine(photo, motion, FRAME_SIZE, borderMode=cv2.BORDER_REFLECT)
-        yield cv2.convertScaleAbs(frame, alpha=0.9 + 0.15 * np.cos(phase))
-
-
-def _column(scene: Scene, frame: np.ndarray, matches: list[Match]) -> np.ndarray:
-    """What was enrolled, above what was recognised."""
-    shot = np.full_like(frame, 235) if scene.shot is None else scene.shot
-    shot, frame = (cv2.resize(image, TILE_SIZE, interpolation=cv2.INTER_AREA) for image in (shot, frame))
-    in_tile = [replace(match, box=whole(frame)) for match in matches]
-    caption = "never enrolled" if scene.shot is None else f"enrolled: {scene.shows}"
-    return np.vstack([draw(shot, [], caption), draw(frame, in_tile, "frame of the clip")])
+    return np.hstack([np.vstack(shots), frame])
 
 
 def run_demo(recognizer: Recognizer, folder: Path) -> DemoReport:
-    scenes = _scenes()
-    for scene in scenes:
-        if scene.shot is not None:
-            recognizer.enroll(scene.shows, scene.shot)
+    left, right = _photos()
+    for name, box in ENROLLED.items():
+        recognizer.enroll(name, left, box=box)
     folder.mkdir(parents=True, exist_ok=True)
     picture, video = folder / "demo.jpg", folder / "demo.mp4"
-    answers: dict[str, Counter[str | None]] = {scene.shows: Counter() for scene in scenes}
-    milliseconds, columns = [], []
+    answers: dict[str, Counter[str | None]] = {name: Counter() for name in FILMED}
+    milliseconds = []
     with contextlib.closing(VideoWriter(video, 30)) as writer:
-        for scene in scenes:
-            for index, frame in enumerate(_film(scene.photo)):
-                start = time.perf_counter()
-                matches = recognizer.recognize(frame)
-                milliseconds.append(1000 * (time.perf_counter() - start))
-                answers[scene.shows][matches[0].label] += 1
-                writer.write(draw(frame, matches, f"{milliseconds[-1]:.1f} ms"))
-                if index == FRAMES_PER_SCENE // 4:
-                    columns.append(_column(scene, frame, matches))
-    picture.write_bytes(cv2.imencode(".jpg", np.hstack(columns), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
+        for index, (frame, places) in enumerate(_film(right)):
+            start = time.perf_counter()
+            matches = recognizer.recognize(frame)
+            milliseconds.append(1000 * (time.perf_counter() - start))
+            for name, place in places.items():
+                answers[name][_label_at(place, matches)] += 1
+            # A search reports no stranger, so this one is asked about by its box.
+            matches += recognizer.recognize(frame, boxes=[places[STRANGER]])
+            writer.write(draw(frame, matches, f"{milliseconds[-1]:.1f} ms"))
+            if index == 0:
+                poster = _poster(left, draw(frame, matches))
+                picture.write_bytes(cv2.imencode(".jpg", poster, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
     return DemoReport(answers, statistics.median(milliseconds), picture, video)

@@ -12,6 +12,7 @@ import msgspec
 from fsl_calibration.rejection_statistics import join_level, probe_statistics
 from fsl_edge.extras import require
 from fsl_edge.models import ModelLike, open_model
+from fsl_export.builtin.assembly import write_finder
 from fsl_export.model_folder import check_target, copy_graphs, new_model_folder, write_card, write_graph
 from fsl_runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from fsl_runtime.card import Card, Network, Side, Statistics
@@ -86,12 +87,17 @@ def export_deployed(
     licence: str,
     input_size: tuple[int, int],
     measure: Callable[[Embedder], Statistics] = probe_statistics,
+    searches: bool = False,
 ) -> None:
-    """Make a model folder from a module that takes uint8 BGR images and gives unit vectors."""
+    """Make a model folder from a module that takes uint8 BGR images and gives unit vectors.
+
+    One that `searches` gets the object finder as its detector.
+    """
     from fsl_export.torch_export import to_onnx
 
     check_target(target)
-    _write_object_model(target, to_onnx(module, input_size).SerializeToString(), name, licence, input_size, measure)
+    graph = to_onnx(module, input_size).SerializeToString()
+    _write_object_model(target, graph, name, licence, input_size, measure, searches=searches)
 
 
 def export_onnx(
@@ -153,10 +159,13 @@ def _write_object_model(
     input_size: tuple[int, int],
     measure: Callable[[Embedder], Statistics] = probe_statistics,
     weights: str | None = None,
+    searches: bool = False,
 ) -> None:
     with new_model_folder(target) as folder:
         file = write_graph(folder, graph)
         networks = {"embedder": Network(input_size, {"fp32": file})}
+        if searches:
+            networks["detector"] = write_finder(folder)
         card = Card(name=name, licence=licence, weights=weights or file.sha256, networks=networks)
         statistics = measure(Embedder(card, OnnxRuntimeBackend(graph)))
         write_card(folder, msgspec.structs.replace(card, statistics=statistics, join_above=join_level(statistics)))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
-from fsl_export.builtin.recipes import RECIPES
+from fsl_export.builtin.recipes import RECIPES, finder_identity
+from fsl_runtime.card import Card
 from fsl_runtime.errors import ModelError
 from fsl_runtime.files import expanded, is_utf8
 from fsl_runtime.gallery.records import ModelStamp
@@ -50,6 +51,23 @@ def stamp_of(reference: ModelLike, model: Model) -> ModelStamp:
     """How a gallery is to remember this model."""
     name = str(reference if is_built_in(reference) else model.folder)
     return ModelStamp(name, model.card.fingerprint, model.card.finder, model.card.join_above)
+
+
+def finder_for(model: Model) -> Model:
+    """The model whose detector searches for this one: itself or, if it has none, the object finder alone."""
+    if "detector" in model.card.networks:
+        return model
+
+    def assemble_finder(target: Path) -> None:
+        from fsl_export.builtin.assembly import write_finder
+        from fsl_export.model_folder import new_model_folder, write_card
+
+        with new_model_folder(target) as folder:
+            network = write_finder(folder)
+            networks = {"embedder": network, "detector": network}  # a card needs an embedder, which is never opened
+            write_card(folder, Card(name="finder", licence="Apache-2.0", weights="", networks=networks))
+
+    return _open_cached("finder", finder_identity(), assemble_finder)
 
 
 def _open_built_in(name: str) -> Model:

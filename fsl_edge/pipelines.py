@@ -1,21 +1,26 @@
 """Joins a model's finder and backends with a gallery's matcher."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from fsl_edge.backends import open_backend
+from fsl_edge.models import finder_for
+from fsl_runtime.backends.base import Backend
+from fsl_runtime.card import Card
 from fsl_runtime.embedder import Embedder
 from fsl_runtime.errors import InputError
-from fsl_runtime.finders.base import Finder
 from fsl_runtime.finders.crop import CropFinder
+from fsl_runtime.finders.object_scan import DEFAULT_MIN_SIZE, check_min_size, tiles_for
+from fsl_runtime.finders.objects import ObjectFinder
 from fsl_runtime.gallery.store import Gallery
-from fsl_runtime.matching.backdrop import BackdropCheck
 from fsl_runtime.matching.heads import check_finder
 from fsl_runtime.matching.matcher import Matcher
 from fsl_runtime.model import Model
 from fsl_runtime.pipeline import Pipeline
+from fsl_runtime.search.matcher import SceneMatcher
+from fsl_runtime.search.pipeline import SearchPipeline
 
-# These tell things apart by colour themselves. A model that was trained to overlook it must not be overruled by it.
-BACKDROP_CHECKED_WEIGHTS = ("objects-1", "objects-accurate-1")
+# The threshold allows for the tiles of a frame of this size.
+USUAL_FRAME = (1920, 1080)
 
 
 def open_pipeline(
@@ -25,47 +30,70 @@ def open_pipeline(
     precision: str = "auto",
     false_accept_rate: float | None = None,
     head: str | None = None,
+    whole_frame: bool | None = None,
+    min_size: float | None = None,
 ) -> Pipeline:
     card = model.card
-    if false_accept_rate is None:
-        false_accept_rate = card.false_accept_rate
-    if not 1e-12 <= false_accept_rate < 1:
-        raise InputError(f"The false-accept rate {false_accept_rate} is not between 0 and 1. For 1%, give 0.01.")
-    if card.finder == "dense":
-        return _open_dense(model, gallery, backend, precision, false_accept_rate, head)
-    matcher = Matcher(gallery, card.statistics, false_accept_rate, head)
-    embedder = Embedder(card, open_backend(model, "embedder", backend, precision))
+    rate = card.false_accept_rate if false_accept_rate is None else false_accept_rate
+    if not 1e-12 <= rate < 1:
+        raise InputError(f"The false-accept rate {rate} is not between 0 and 1. For 1%, give 0.01.")
+    whole_frame = not card.searches if whole_frame is None else whole_frame
+    _check_search(card, whole_frame, min_size)
+    min_size = min_size or DEFAULT_MIN_SIZE
+    tiles = len(tiles_for(*USUAL_FRAME, min_size))
     with ExitStack() as on_error:
-        on_error.callback(embedder.backend.close)
-        pipeline = Pipeline(_open_finder(model, backend, precision), embedder, matcher)
-        on_error.callback(pipeline.finder.close)
-        if card.weights in BACKDROP_CHECKED_WEIGHTS:
-            pipeline.backdrop = BackdropCheck(gallery, card.input_size)
+
+        def opened(role: str) -> Backend:
+            owner = model if role == "embedder" else finder_for(model)
+            # The finder alone has no INT8 graph, and runs in float beside an embedder that has.
+            wanted = "auto" if owner is not model and precision == "int8" else precision
+            return on_error.enter_context(closing(open_backend(owner, role, backend, wanted)))
+
+        pipeline: Pipeline
+        if card.finder == "dense":
+            from fsl_runtime.dense.matcher import CodeMatcher
+            from fsl_runtime.dense.patches import PatchEncoder
+            from fsl_runtime.dense.pipeline import DensePipeline
+
+            if head not in (None, "prototype"):
+                check_finder(card, f"The head {head!r}")
+            encoder = PatchEncoder(card, opened("embedder"))
+            pipeline = DensePipeline(
+                ObjectFinder(opened("detector"), min_size), encoder, CodeMatcher(gallery, card.statistics, rate, tiles)
+            )
+        elif card.finder == "face":
+            from fsl_runtime.finders.face import MIN_SCORE, FaceFinder
+
+            matcher, embedder = Matcher(gallery, card.statistics, rate, head), Embedder(card, opened("embedder"))
+            finder = FaceFinder(
+                opened("detector"), card.input_size[0], card.finder_settings.get("min_score", MIN_SCORE)
+            )
+            pipeline = Pipeline(finder, embedder, matcher)
+        elif whole_frame:
+            matcher = Matcher(gallery, card.statistics, rate, head)
+            pipeline = Pipeline(CropFinder(), Embedder(card, opened("embedder")), matcher)
+        else:
+            matcher = SceneMatcher(gallery, card.statistics, rate, head, tiles)
+            embedder = Embedder(card, opened("embedder"))
+            pipeline = SearchPipeline(ObjectFinder(opened("detector"), min_size), embedder, matcher)
         if head == "deepemd":
             from fsl_runtime.matching.deep_emd import Reranker
 
-            pipeline.reranker = Reranker(embedder, gallery)
+            pipeline.reranker = Reranker(pipeline.embedder, gallery)
         on_error.pop_all()
     return pipeline
 
 
-def _open_dense(
-    model: Model, gallery: Gallery, backend: str, precision: str, false_accept_rate: float, head: str | None
-) -> Pipeline:
-    from fsl_runtime.dense.matcher import CodeMatcher
-    from fsl_runtime.dense.patches import PatchEncoder
-    from fsl_runtime.dense.pipeline import DensePipeline
-
-    if head not in (None, "prototype"):
-        check_finder(model.card, f"The head {head!r}")
-    matcher = CodeMatcher(gallery, model.card.statistics, false_accept_rate)
-    return DensePipeline(PatchEncoder(model.card, open_backend(model, "embedder", backend, precision)), matcher)
-
-
-def _open_finder(model: Model, backend: str, precision: str) -> Finder:
-    if model.card.finder == "face":
-        from fsl_runtime.finders.face import MIN_SCORE, FaceFinder
-
-        min_score = model.card.finder_settings.get("min_score", MIN_SCORE)
-        return FaceFinder(open_backend(model, "detector", backend, precision), model.card.input_size[0], min_score)
-    return CropFinder()
+def _check_search(card: Card, whole_frame: bool, min_size: float | None) -> None:
+    if whole_frame and card.finder != "crop":
+        raise InputError(f"The model {card.name} always searches the frame. For whole_frame, use one such as objects.")
+    if min_size is None:
+        return
+    check_min_size(min_size)
+    if card.finder == "face":
+        raise InputError(f"min_size is for objects, and the model {card.name} finds faces. Leave it out.")
+    if whole_frame:
+        raise InputError(
+            f"min_size is for a search, and here the model {card.name} names the whole frame. "
+            "Leave it out, or pass whole_frame=False (--search)."
+        )

@@ -14,6 +14,7 @@ from fsl_edge.models import DEFAULT_MODEL, ModelLike, is_built_in, open_model, s
 from fsl_edge.pipelines import open_pipeline
 from fsl_runtime.enrollment import Enroller, Example, Progress
 from fsl_runtime.errors import InputError, ModelError
+from fsl_runtime.finders.crop import CropFinder
 from fsl_runtime.gallery.records import Metadata, label_key
 from fsl_runtime.gallery.store import Gallery
 from fsl_runtime.geometry import BoxLike, checked_box
@@ -43,10 +44,13 @@ class Recognizer:
         model: A built-in name or a model folder; by default the gallery's own, else "objects".
         backend: What runs the networks; "auto" takes the fastest that this machine has.
         precision: "auto" takes the fastest that keeps the model's accuracy.
-        false_accept_rate: The share of strangers that may be given a label, per search; by default the model's.
+        false_accept_rate: The share of frames without an enrolled thing, or of strangers' faces or boxes, that may be
+            given a label; by default the model's.
         head: How vectors are matched to labels; by default the nearest prototype.
-        keep_crops: Whether new shots keep their picture, which changing the model and telling a small thing from
-            its backdrop need.
+        keep_crops: Whether new shots keep their picture, which changing the model needs.
+        whole_frame: True names the whole picture as one thing, and False searches it. By default the built-in models
+            and those tuned from them search.
+        min_size: The narrowest thing to search for, as a share of the frame's width; by default 0.04.
     """
 
     def __init__(
@@ -59,6 +63,8 @@ class Recognizer:
         false_accept_rate: float | None = None,
         head: str | None = None,
         keep_crops: bool = True,
+        whole_frame: bool | None = None,
+        min_size: float | None = None,
     ) -> None:
         self._closed = False
         self.gallery = Gallery(gallery)
@@ -66,7 +72,9 @@ class Recognizer:
             reference = model or _model_of(self.gallery)
             self.model = open_model(reference)
             self.gallery.use_model(stamp_of(reference, self.model))
-            self.pipeline = open_pipeline(self.model, self.gallery, backend, precision, false_accept_rate, head)
+            self.pipeline = open_pipeline(
+                self.model, self.gallery, backend, precision, false_accept_rate, head, whole_frame, min_size
+            )
             self.pipeline.matcher.refresh()
         except BaseException:
             self.gallery.close()
@@ -96,6 +104,11 @@ class Recognizer:
         return self.pipeline.embedder.backend.precision
 
     @property
+    def whole_frame(self) -> bool:
+        """Whether it names the whole picture as one thing, rather than searching it."""
+        return type(self.pipeline.finder) is CropFinder
+
+    @property
     def threshold(self) -> float:
         """The score above which a label is accepted, for the gallery as it is now."""
         return self.pipeline.matcher.rule.threshold
@@ -112,7 +125,8 @@ class Recognizer:
     ) -> Enrollment:
         """Add one image or several to a label: all of them or, on an error, none.
 
-        `box` or `mask` marks the thing in every image. `metadata`, a JSON object, replaces the label's.
+        `box` or `mask` marks the thing in every image. Without them, a search enrolls the thing that stands out, and
+        the result's `boxes` say which. `metadata`, a JSON object, replaces the label's.
         """
         label_key(label)
         examples = [Example(label, image, name, box, mask) for image, name in _named(images)]
@@ -138,7 +152,8 @@ class Recognizer:
         """
         from fsl_runtime.tracking.shots import views_of_source
 
-        return self._enroll_views(label, views_of_source(self.pipeline, source, box, seconds), shots, metadata)
+        views = views_of_source(self.pipeline, source, box, seconds, negative=label is None)
+        return self._enroll_views(label, views, shots, metadata)
 
     def enroll_track(
         self,
@@ -178,7 +193,10 @@ class Recognizer:
         return self._enroller.enroll(examples, progress=progress)
 
     def recognize(self, image: ImageLike, *, boxes: Iterable[BoxLike] | None = None) -> list[Match]:
-        """Name what is in the image, or in each of `boxes`. Depends on the image and the gallery alone."""
+        """Name what is in the image, or in each of `boxes`. Depends on the image and the gallery alone.
+
+        An object model's search gives a match for each named thing, best first, or else one unknown match.
+        """
         picture = load_image(image)
         return self.pipeline.recognize(picture, None if boxes is None else [checked_box(box, picture) for box in boxes])
 
@@ -189,20 +207,25 @@ class Recognizer:
         return recognize_batch(self, images, head)
 
     def watch(
-        self, source: Source, *, stop: threading.Event | None = None, timeout: float = TIMEOUT_SECONDS
+        self,
+        source: Source,
+        *,
+        boxes: Iterable[BoxLike] | None = None,
+        stop: threading.Event | None = None,
+        timeout: float = TIMEOUT_SECONDS,
     ) -> Generator[FrameResult, None, None]:
         """Follow a camera, a stream, a video file, a folder of frames or an iterable of images.
 
         A live source gives its newest frame each time; any other gives every frame. The results end when `stop` is
         set, even while a camera stalls. A camera that gives no frame for `timeout` seconds raises a SourceError.
+        With `boxes`, each frame is answered as `recognize` answers for them.
         """
         from fsl_runtime.sources.stream import open_source
 
-        stop = stop or threading.Event()
-        return self._results(open_source(source, lambda: self._closed or stop.is_set(), timeout), stop)
+        stop, tracker = stop or threading.Event(), self.tracker(boxes=boxes)
+        return self._results(open_source(source, lambda: self._closed or stop.is_set(), timeout), tracker, stop)
 
-    def _results(self, frames: Frames, stop: threading.Event) -> Generator[FrameResult, None, None]:
-        tracker = self.tracker()
+    def _results(self, frames: Frames, tracker: "Tracker", stop: threading.Event) -> Generator[FrameResult, None, None]:
         with contextlib.closing(frames):
             for frame in frames:
                 result = tracker.update(frame.pixels, frame.timestamp)
@@ -210,11 +233,12 @@ class Recognizer:
         if self._closed and not stop.is_set():
             raise InputError("The Recognizer was closed before the source ended. Watch inside its `with` block.")
 
-    def tracker(self) -> "Tracker":
+    def tracker(self, *, boxes: Iterable[BoxLike] | None = None) -> "Tracker":
         """What `watch` does, for frames that are handed over one at a time: call its `update(frame)` for each."""
         from fsl_runtime.tracking.tracker import Tracker
 
-        return Tracker(self.pipeline, self.model.card.finder)
+        kind = self.model.card.finder
+        return Tracker(self.pipeline, "search" if kind == "crop" and not self.whole_frame else kind, boxes)
 
     def refine(self, source: Source, *, seconds: float | None = None) -> int:
         """Learn how the labels look in unlabelled frames, until `undo_refinement`. Gives the number of views used."""

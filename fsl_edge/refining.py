@@ -39,7 +39,7 @@ def refine(recognizer: "Recognizer", source: Source, *, seconds: float | None = 
     with contextlib.closing(open_source(source, lambda: False)) as frames:
         for index, frame in enumerate(_first(frames, seconds)):
             if index % step == 0:
-                crops = [region.pixels for region in pipeline.finder.find(Picture(frame.pixels, "a frame"), None)]
+                crops = [region.pixels for region in pipeline.regions_to_name(Picture(frame.pixels, "a frame"))]
                 kept.append(pipeline.embedder.queries(crops) if crops else np.zeros((0, 0), np.float32))
                 if len(kept) == MAX_FRAMES:
                     kept, step = kept[::2], 2 * step

@@ -1,6 +1,8 @@
 """Galleries and model folders that a release wrote must open in every later one. Never regenerate these fixtures."""
 
+import contextlib
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -25,3 +27,13 @@ def test_format_1(name, tmp_path):
         recognizer.remove("other")
         recognizer.enroll("new", folder / "2.jpg")
         assert recognizer.recognize(folder / "2.jpg")[0].label == "new"
+
+
+def test_format_1_is_searched_without_its_crops(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-1", tmp_path / "copy")
+    with contextlib.closing(sqlite3.connect(folder / "objects.db")) as sql, sql:
+        sql.execute("UPDATE shots SET crop = NULL")
+    with Recognizer(folder / "objects.db") as recognizer:
+        assert not recognizer.whole_frame
+        labels = [recognizer.recognize(folder / f"{number}.jpg")[0].label for number in range(4)]
+    assert labels == ["café ☕", "café ☕", "other", None]

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from msgspec.structs import replace
 
+from fsl_calibration.finder import FinderVerdict, calibrate_finder
 from fsl_calibration.gate import Gate, Verdict, altered_views, has_enough_labels
 from fsl_calibration.qdq import Target
 from fsl_calibration.quantize import TARGETS
@@ -44,7 +45,7 @@ class Calibration:
     way: int
     range_methods: dict[str, str]
     """By kind of layer."""
-    targets: dict[str, Outcome]
+    targets: dict[str, Outcome[Verdict]]
     """For "tensorrt" and "cpu". The model has a graph for each whose verdict passed."""
     fp32_size: int
     cpu_milliseconds: dict[str, float]
@@ -53,6 +54,8 @@ class Calibration:
     """A dense model decides patch by patch, and has no rejection statistics to fit."""
     site: SiteFit | None
     """None without enough labelled photos."""
+    finder: dict[str, FinderVerdict]
+    """For each target, if the model has the object finder."""
 
 
 def _gate_size(card: Card) -> int:
@@ -88,7 +91,10 @@ def _with_progress(embed: Embed, images: np.ndarray, stage: str, progress: Stage
     return np.concatenate(vectors)
 
 
-def calibrate_model(model: Model, sample: Sample, output: Path, timer: Timer, progress: StageProgress) -> Calibration:
+def calibrate_model(
+    model: Model, sample: Sample, output: Path, timer: Timer, progress: StageProgress, frames: Sample | None = None
+) -> Calibration:
+    """`frames` are whole photos, for a model whose detector is the object finder."""
     card, fp32_file = model.card, model.graph()
     backend = OnnxRuntimeBackend(fp32_file)
     fp32 = Remembering(backend)
@@ -101,13 +107,14 @@ def calibrate_model(model: Model, sample: Sample, output: Path, timer: Timer, pr
     def judge(target: Target, embed: Embed) -> Verdict:
         return gate.judge(_with_progress(embed, images, f"Deciding in INT8 for {target}", progress))
 
-    outcomes, graphs = dict[str, Outcome](), {}
+    outcomes, graphs = dict[str, Outcome[Verdict]](), {}
     for target in TARGETS:
         graph, outcomes[target] = search.run(target, functools.partial(judge, target))
         if outcomes[target].verdict.passed:
             graphs[INT8_GRAPHS[target]] = graph.SerializeToString()
     timed = {"fp32": backend} | ({"int8": OnnxRuntimeBackend(graphs["int8-cpu"])} if "int8-cpu" in graphs else {})
     seconds = timer(list(timed.values()), images[:1])
+    finder_graphs, finder_verdicts = calibrate_finder(model, frames, progress) if frames else ({}, {})
     result = Calibration(
         photos_found=sample.found,
         photos_fitted=sample.fitting_count,
@@ -122,6 +129,7 @@ def calibrate_model(model: Model, sample: Sample, output: Path, timer: Timer, pr
         cpu_milliseconds={name: 1000 * time for name, time in zip(timed, seconds, strict=True)},
         dense=card.finder == "dense",
         site=_site_fit(card, fp32, sample, progress),
+        finder=finder_verdicts,
     )
     if result.site and result.site.adopted:
         card = replace(card, statistics=result.site.statistics)
@@ -132,19 +140,18 @@ def calibrate_model(model: Model, sample: Sample, output: Path, timer: Timer, pr
             f"{100 * closest.loss:.1f} points and drifts by {closest.drift:.1%}. Give more varied photos, or use the "
             "model as it is."
         )
-    _write(Model(model.folder, card), graphs, output)
+    _write(Model(model.folder, card), {"embedder": graphs, "detector": finder_graphs}, output)
     return result
 
 
-def _write(model: Model, graphs: dict[str, bytes], output: Path) -> None:
-    """An earlier calibration's graphs are left behind, even where no new one takes their place."""
-    card, embedder = model.card, model.card.networks["embedder"]
-    files = {key: file for key, file in embedder.graphs.items() if key not in INT8_GRAPHS.values()}
-
-    def card_with_files() -> Card:
-        return replace(card, networks=card.networks | {"embedder": replace(embedder, graphs=files)})
-
+def _write(model: Model, graphs: dict[str, dict[str, bytes]], output: Path) -> None:
+    """`graphs` are by role and precision. An earlier calibration's are left behind, even where there is no new one."""
+    networks = {
+        role: replace(network, graphs={"fp32": network.graphs["fp32"]}) for role, network in model.card.networks.items()
+    }
+    card = replace(model.card, networks=networks)
     with new_model_folder(output) as folder:
-        copy_graphs(Model(model.folder, card_with_files()), folder)
-        files |= {key: write_graph(folder, graph, precision=key) for key, graph in graphs.items()}
-        write_card(folder, card_with_files())
+        copy_graphs(Model(model.folder, card), folder)
+        for role, network in networks.items():
+            network.graphs.update({key: write_graph(folder, graph, role, key) for key, graph in graphs[role].items()})
+        write_card(folder, card)

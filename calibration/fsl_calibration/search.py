@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import onnx
 
-from fsl_calibration.gate import MAX_DRIFT, Verdict, drift
+from fsl_calibration.gate import MAX_DRIFT, drift
 from fsl_calibration.layers import Layer
 from fsl_calibration.qdq import Target
 from fsl_calibration.quantize import TARGETS, Quantizer
@@ -21,11 +22,19 @@ TUNING_IMAGES, DENSE_TUNING_IMAGES = 16, 4
 STEP = 0.6
 
 
+class Judgement(Protocol):
+    @property
+    def passed(self) -> bool: ...
+
+
+AnyVerdict = TypeVar("AnyVerdict", bound=Judgement)
+
+
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Generic[AnyVerdict]):
     """What INT8 costs on one target."""
 
-    verdict: Verdict
+    verdict: AnyVerdict
     """Of the graph that passed, or of the last one tried."""
     sensitivity: dict[str, float]
     """The drift when one layer alone runs in INT8, by layer, highest first."""
@@ -79,7 +88,7 @@ class Search:
             drifts.append((layer, self._drift(embedder_of(alone, target), count)))
         return sorted(drifts, key=lambda item: -item[1])
 
-    def run(self, target: Target, judge: Callable[[Embed], Verdict]) -> tuple[onnx.ModelProto, Outcome]:
+    def run(self, target: Target, judge: Callable[[Embed], AnyVerdict]) -> tuple[onnx.ModelProto, Outcome[AnyVerdict]]:
         """Leave more and more of the most sensitive layers in float, until `judge` passes the graph."""
         layers, sensitivities = zip(*self._ranked(target), strict=True)
         counts = list(float_counts(sensitivities)) or [0]

@@ -7,7 +7,8 @@ import numpy as np
 from fsl_export.onnx_import import ForeignGraph, Scaling
 from fsl_export.probes import probe_images
 from fsl_runtime.errors import ModelError
-from fsl_runtime.finders.yunet import PARTS, STRIDES
+from fsl_runtime.finders.cells import STRIDES
+from fsl_runtime.finders.yunet import PARTS
 
 
 def import_detector(path: Path) -> bytes:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fsl_edge.cli.options import WholeFrameOption
 from fsl_edge.extras import require
 from fsl_edge.terminal import progress_bar
 from fsl_runtime.errors import InputError
@@ -15,6 +16,7 @@ def command(
     precision: Annotated[list[str] | None, typer.Option(show_default="auto")] = None,
     batch: Annotated[list[int] | None, typer.Option(help="Boxes or faces a frame.", show_default="1 and 8")] = None,
     labels: Annotated[list[int] | None, typer.Option(help="The gallery's size.", show_default="10 and 1000")] = None,
+    whole_frame: WholeFrameOption = None,
     image: Annotated[Path | None, typer.Option(help="The frame to use.", show_default="synthetic, 720p")] = None,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to time each case.")] = 2,
     chart: Annotated[Path | None, typer.Option(help="Also draw the results, as .png, .svg or .pdf.")] = None,
@@ -47,6 +49,7 @@ def command(
             precision or ["auto"],
             batch or [1, 8],
             labels or [10, 1000],
+            [whole_frame],
         )
         with progress_bar("Timing") as progress:
             run = run_benchmark(list(itertools.starmap(Case, itertools.product(*choices))), image, seconds, progress)

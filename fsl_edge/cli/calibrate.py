@@ -13,6 +13,7 @@ from fsl_edge.terminal import counted, print_json, printable, progress_bar
 
 if TYPE_CHECKING:
     from fsl_calibration.calibration import Calibration
+    from fsl_calibration.gate import Verdict
     from fsl_calibration.sample import StageProgress
     from fsl_calibration.search import Outcome
 
@@ -66,11 +67,14 @@ def _report(result: Calibration) -> Iterator[str]:
         yield ""
         yield from _target_report(target, outcome, result)
     yield ""
+    for target, verdict in result.finder.items():
+        state = "passed" if verdict.passed else "failed, so it stays in float"
+        yield f"INT8 finder for {target}: {state}; {verdict.recall:.1%} of FP32's best boxes, drift {verdict.drift:.2%}"
     if not result.dense:
         yield from _site_report(result)
 
 
-def _target_report(target: str, outcome: Outcome, result: Calibration) -> Iterator[str]:
+def _target_report(target: str, outcome: Outcome[Verdict], result: Calibration) -> Iterator[str]:
     verdict, layers = outcome.verdict, len(outcome.sensitivity)
     state = "passed" if verdict.passed else "failed, so not written,"
     yield f"INT8 for {target}: {state} with {layers - len(outcome.float_layers)} of {layers} layers in INT8"

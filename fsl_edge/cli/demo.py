@@ -20,7 +20,7 @@ def command(
 
     with Recognizer(backend=backend, precision=precision, false_accept_rate=false_accept_rate) as recognizer:
         report = run_demo(recognizer, output)
-        print(f"Enrolled from one photo each: {', '.join(recognizer.labels)}")
+        print(f"Enrolled from one box each: {', '.join(recognizer.labels)}")
         for shows, answers in report.answers.items():
             said = ", ".join(f"{label or 'unknown'} in {count}" for label, count in answers.most_common())
             print(f"  the clip shows {shows + ':':12} {said} of {answers.total()} frames")

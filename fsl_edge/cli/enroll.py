@@ -12,8 +12,10 @@ from fsl_edge.cli.options import (
     FalseAcceptOption,
     GalleryOption,
     JsonOption,
+    MinSizeOption,
     ModelOption,
     PrecisionOption,
+    WholeFrameOption,
     photo_paths,
 )
 from fsl_edge.terminal import counted, print_json, printable, progress_bar
@@ -32,7 +34,10 @@ def command(
         float | None, typer.Option(help="With --source: how long to watch.", show_default="3, or a whole recording")
     ] = None,
     negative: Annotated[bool, typer.Option("--negative", help="Give no label: these photos are not to match.")] = False,
-    box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Where the thing is in each photo.")] = None,
+    box: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,W,H", help="Where the thing is in each photo.", show_default="what stands out"),
+    ] = None,
     metadata: Annotated[str | None, typer.Option(metavar="JSON", help="An object to keep with the label.")] = None,
     keep_crops: Annotated[bool, typer.Option(help="Keep each shot's picture, which `gallery migrate` needs.")] = True,
     gallery: GalleryOption = DEFAULT_GALLERY,
@@ -40,6 +45,8 @@ def command(
     backend: BackendOption = "auto",
     precision: PrecisionOption = "auto",
     false_accept_rate: FalseAcceptOption = None,
+    whole_frame: WholeFrameOption = None,
+    min_size: MinSizeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Teach a label from photos or from a camera. If any photo is bad, nothing is enrolled."""
@@ -72,6 +79,8 @@ def command(
             backend=backend,
             precision=precision,
             false_accept_rate=false_accept_rate,
+            whole_frame=whole_frame,
+            min_size=min_size,
             keep_crops=keep_crops,
         ) as recognizer,
         progress_bar("Enrolling") as progress,
@@ -89,13 +98,15 @@ def command(
                 recognizer.enroll(label or "", photo_paths(paths), box=region, metadata=values, progress=progress)
             ]
     for result in results:
-        _report(result, as_json)
+        _report(result, as_json, show_boxes=not (box or negative or recognizer.whole_frame))
 
 
-def _report(result: Enrollment, as_json: bool) -> None:
+def _report(result: Enrollment, as_json: bool, show_boxes: bool) -> None:
     if as_json:
         print_json(dataclasses.asdict(result))
         return
     print(f"Enrolled {counted(len(result.shot_ids), 'shot')} of {result.label or 'the negatives'}")
+    if show_boxes:
+        print(f"  took the box {'; '.join(','.join(map(str, box)) for box in result.boxes)}", file=sys.stderr)
     for advice in result.advice:
         print(f"  advice: {printable(advice.message)} (shot {advice.shot_id})", file=sys.stderr)

@@ -9,6 +9,7 @@ from fsl_edge.cli.options import (
     GalleryOption,
     JsonOption,
     PrecisionOption,
+    WholeFrameOption,
     open_existing,
 )
 from fsl_edge.terminal import counted, print_json, progress_bar
@@ -95,6 +96,7 @@ def migrate(
     gallery: GalleryOption = DEFAULT_GALLERY,
     backend: BackendOption = "auto",
     precision: PrecisionOption = "auto",
+    whole_frame: WholeFrameOption = None,
 ) -> None:
     """Embed the stored crops again with another model, all or none."""
     from fsl_edge.models import stamp_of
@@ -103,7 +105,7 @@ def migrate(
 
     with (
         _open(gallery) as store,
-        Recognizer(model=model, backend=backend, precision=precision) as new,
+        Recognizer(model=model, backend=backend, precision=precision, whole_frame=whole_frame) as new,
         progress_bar("Embedding") as progress,
     ):
         count = transfer.migrate(store, stamp_of(model, new.model), new.pipeline.shot_vectors, progress)

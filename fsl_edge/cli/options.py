@@ -21,9 +21,21 @@ ModelOption = Annotated[
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt, cuda or cpu.")]
 PrecisionOption = Annotated[str, typer.Option(help="auto, fp32, fp16 or int8.")]
 FalseAcceptOption = Annotated[
-    float | None, typer.Option(help="The share of strangers that may get a label.", show_default="the model's")
+    float | None,
+    typer.Option(help="The share of frames, or of faces, that may get a label in error.", show_default="the model's"),
 ]
 HeadOption = Annotated[str | None, typer.Option(help="How vectors are matched to labels.", show_default="prototype")]
+WholeFrameOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--whole-frame/--search", help="Name the whole picture as one thing, or search it.", show_default="the model's"
+    ),
+]
+MinSizeOption = Annotated[
+    float | None,
+    typer.Option(help="The narrowest thing to look for, as a share of the frame's width.", show_default="0.04"),
+]
+BoxesOption = Annotated[list[str] | None, typer.Option(metavar="X,Y,W,H", help="Look here only; may be repeated.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
 

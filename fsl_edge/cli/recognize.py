@@ -8,12 +8,15 @@ import typer
 from fsl_edge.cli.options import (
     DEFAULT_GALLERY,
     BackendOption,
+    BoxesOption,
     FalseAcceptOption,
     GalleryOption,
     HeadOption,
     JsonOption,
+    MinSizeOption,
     ModelOption,
     PrecisionOption,
+    WholeFrameOption,
     open_existing,
     photo_paths,
 )
@@ -23,12 +26,14 @@ from fsl_runtime.errors import InputError
 
 def command(
     images: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.", show_default=False)],
-    box: Annotated[list[str] | None, typer.Option(metavar="X,Y,W,H", help="Look here only; may be repeated.")] = None,
+    box: BoxesOption = None,
     gallery: GalleryOption = DEFAULT_GALLERY,
     model: ModelOption = None,
     backend: BackendOption = "auto",
     precision: PrecisionOption = "auto",
     false_accept_rate: FalseAcceptOption = None,
+    whole_frame: WholeFrameOption = None,
+    min_size: MinSizeOption = None,
     head: HeadOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -39,7 +44,14 @@ def command(
     boxes = [parse_box(text) for text in box] if box else None
     failed = False
     with open_existing(
-        gallery, model=model, backend=backend, precision=precision, false_accept_rate=false_accept_rate, head=head
+        gallery,
+        model=model,
+        backend=backend,
+        precision=precision,
+        false_accept_rate=false_accept_rate,
+        whole_frame=whole_frame,
+        min_size=min_size,
+        head=head,
     ) as recognizer:
         paths = photo_paths(images)
         with contextlib.closing(outcomes(lambda path: recognizer.recognize(path, boxes=boxes), paths)) as found:

@@ -13,8 +13,10 @@ from fsl_edge.cli.options import (
     FalseAcceptOption,
     GalleryOption,
     HeadOption,
+    MinSizeOption,
     ModelOption,
     PrecisionOption,
+    WholeFrameOption,
 )
 from fsl_edge.extras import require
 
@@ -40,6 +42,8 @@ def command(
     backend: BackendOption = "auto",
     precision: PrecisionOption = "auto",
     false_accept_rate: FalseAcceptOption = None,
+    whole_frame: WholeFrameOption = None,
+    min_size: MinSizeOption = None,
     head: HeadOption = None,
 ) -> None:
     """Serve a browser page and an HTTP API, to watch, enroll and manage the gallery."""
@@ -62,6 +66,8 @@ def command(
                 backend=backend,
                 precision=precision,
                 false_accept_rate=false_accept_rate,
+                whole_frame=whole_frame,
+                min_size=min_size,
                 head=head,
             )
         )

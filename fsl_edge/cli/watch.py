@@ -11,12 +11,15 @@ import typer
 from fsl_edge.cli.options import (
     DEFAULT_GALLERY,
     BackendOption,
+    BoxesOption,
     FalseAcceptOption,
     GalleryOption,
     HeadOption,
     JsonOption,
+    MinSizeOption,
     ModelOption,
     PrecisionOption,
+    WholeFrameOption,
     open_existing,
 )
 from fsl_edge.terminal import describe, print_json
@@ -38,25 +41,37 @@ def command(
     show: Annotated[bool, typer.Option("--show", help="Show the frames with boxes and names; q quits.")] = False,
     save: Annotated[Path | None, typer.Option(metavar="OUT.mp4", help="Record them to a video.")] = None,
     timeout: Annotated[float, typer.Option(help="Give up on a camera after this many seconds without a frame.")] = 30,
+    box: BoxesOption = None,
     gallery: GalleryOption = DEFAULT_GALLERY,
     model: ModelOption = None,
     backend: BackendOption = "auto",
     precision: PrecisionOption = "auto",
     false_accept_rate: FalseAcceptOption = None,
+    whole_frame: WholeFrameOption = None,
+    min_size: MinSizeOption = None,
     head: HeadOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Follow a camera or a video, and print a line for each event; with --json, one for every frame."""
     from fsl_runtime.drawing import draw
+    from fsl_runtime.geometry import parse_box
     from fsl_runtime.window import Window
 
+    boxes = [parse_box(text) for text in box] if box else None
     with contextlib.ExitStack() as stack:
         writer, live = _recording(source, save, gallery) if save else (None, False)
         if writer:
             stack.callback(writer.close)
         window = stack.enter_context(contextlib.closing(Window())) if show else None
         recognizer = open_existing(
-            gallery, model=model, backend=backend, precision=precision, false_accept_rate=false_accept_rate, head=head
+            gallery,
+            model=model,
+            backend=backend,
+            precision=precision,
+            false_accept_rate=false_accept_rate,
+            whole_frame=whole_frame,
+            min_size=min_size,
+            head=head,
         )
         stack.enter_context(recognizer)
         # A service manager's stop, or a closed terminal, still releases the camera and finishes the recording.
@@ -65,7 +80,8 @@ def command(
             if signal.getsignal(number) != signal.SIG_IGN:
                 stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
         times = deque([time.perf_counter()], RATE_FRAMES)
-        for result in stack.enter_context(contextlib.closing(recognizer.watch(source, stop=stop, timeout=timeout))):
+        results = recognizer.watch(source, boxes=boxes, stop=stop, timeout=timeout)
+        for result in stack.enter_context(contextlib.closing(results)):
             if as_json:
                 print_json(result.to_dict())
             else:

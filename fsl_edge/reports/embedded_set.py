@@ -85,10 +85,12 @@ def embed_photos(
     """Passes over photos that cannot be read, or that do not show exactly one usable face to a face model."""
     embedder = pipeline.embedder
     probe = Picture(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8), "noise")
-    shots_differ = not np.allclose(pipeline.shot_vectors([probe])[:, 0], embedder.queries([probe.pixels]), atol=1e-6)
+    shots_differ = not np.allclose(
+        np.concatenate(pipeline.shot_vectors([probe])), embedder.queries([probe.pixels]), atol=1e-6
+    )
     kinds: dict[str, Callable[[np.ndarray], np.ndarray]] = {"queries": lambda crop: embedder.queries([crop])}
     if shots_differ:
-        kinds["shots"] = lambda crop: pipeline.shot_vectors([Picture(crop, "a photo")])[:, 0]
+        kinds["shots"] = lambda crop: np.concatenate(pipeline.shot_vectors([Picture(crop, "a photo")]))
     if with_parts:
         kinds["parts"] = lambda crop: local_features(embedder, [crop])
 

@@ -100,9 +100,12 @@ def evaluate(
     # Refuses an impossible request before the photos are embedded.
     listed = np.array([photo.label for photo in photos])
     sample_episodes(listed, _way(way, listed, shot), shot, queries, min(episodes, 1))
-    check_finder(open_model(model).card, "Evaluation")
+    check_finder(card := open_model(model).card, "Evaluation")
+    whole_frame = card.finder == "crop"  # each photo shows one thing
 
-    with Recognizer(model=model, backend=backend, precision=precision, false_accept_rate=false_accept_rate) as deployed:
+    with Recognizer(
+        model=model, backend=backend, precision=precision, false_accept_rate=false_accept_rate, whole_frame=whole_frame
+    ) as deployed:
         card, pipeline, precision = deployed.model.card, deployed.pipeline, deployed.precision
         card = msgspec.structs.replace(card, false_accept_rate=false_accept_rate or card.false_accept_rate)
         embedded = embed_photos(pipeline, photos, head == "deepemd", progress)

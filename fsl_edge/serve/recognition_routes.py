@@ -29,18 +29,23 @@ BOXES = {
 router = APIRouter(prefix="/api", tags=["recognition"])
 
 
+def _boxes_of(request: Request) -> list[list[float]] | None:
+    boxes = list(map(parse_box, request.query_params.getlist("box")))
+    if len(boxes) > MAX_BOXES:
+        raise InputError(f"{len(boxes)} boxes are above the limit of {MAX_BOXES}. Send fewer at a time.")
+    return boxes or None
+
+
 @router.post("/recognize", response_model=schemas.Recognition, openapi_extra=IMAGE_BODY | {"parameters": [BOXES]})
 async def recognize(request: Request) -> Response:
     """Name what is in one image, or in each box of it."""
     service: Service = request.app.state.service
-    image, boxes = await uploaded_image(request), list(map(parse_box, request.query_params.getlist("box"))) or None
-    if boxes and len(boxes) > MAX_BOXES:
-        raise InputError(f"{len(boxes)} boxes are above the limit of {MAX_BOXES}. Send fewer at a time.")
+    image, boxes = await uploaded_image(request), _boxes_of(request)
     matches = await service.workers.run(lambda: list(map(match_json, service.recognize(image, boxes))), [image])
     return as_json({"matches": matches})
 
 
-@router.post("/frames", response_model=schemas.Frame, openapi_extra=IMAGE_BODY)
+@router.post("/frames", response_model=schemas.Frame, openapi_extra=IMAGE_BODY | {"parameters": [BOXES]})
 async def track_frame(
     service: Shared,
     request: Request,
@@ -49,8 +54,8 @@ async def track_frame(
     """Hand over the next frame of a stream of your own. It gets tracks and events, as the device's camera does."""
     if stream == CAMERA_STREAM:
         raise InputError(f"The stream {stream!r} is the device's own. Choose another name.")
-    image = await uploaded_image(request)
-    return as_json(await service.workers.run(lambda: frame_json(service.client_frame(stream, image)), [image]))
+    image, boxes = await uploaded_image(request), _boxes_of(request)
+    return as_json(await service.workers.run(lambda: frame_json(service.client_frame(stream, image, boxes)), [image]))
 
 
 async def _camera_result(service: Service, after: int | None = None) -> FrameResult:

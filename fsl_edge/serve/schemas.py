@@ -67,6 +67,7 @@ class Enrollment(BaseModel):
     label: str | None
     shot_ids: list[str]
     advice: list[Advice]
+    boxes: list[list[int]] = Field(description="For each shot, the region that was enrolled: x, y, width, height.")
 
 
 class Label(BaseModel):
@@ -96,6 +97,7 @@ class Unknown(BaseModel):
 class Status(BaseModel):
     model: str
     finder: str
+    whole_frame: bool = Field(description="Whether it names the whole picture as one thing, rather than searching it.")
     backend: str
     precision: str
     threshold: float

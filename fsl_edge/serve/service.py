@@ -22,9 +22,9 @@ MAX_STREAMS = 32
 
 
 class Stream:
-    def __init__(self, recognizer: Recognizer, unknowns: Unknowns) -> None:
-        self.tracker = recognizer.tracker()
-        self.spotter = Spotter(unknowns, whole_frames=recognizer.model.card.finder == "crop")
+    def __init__(self, recognizer: Recognizer, unknowns: Unknowns, boxes: list[list[float]] | None = None) -> None:
+        self.boxes, self.tracker = boxes, recognizer.tracker(boxes=boxes)
+        self.spotter = Spotter(unknowns, one_track=recognizer.model.card.finder == "crop")
         self.lock = threading.Lock()
 
 
@@ -61,10 +61,13 @@ class Service:
         self.metrics.record("recognize", time.perf_counter() - began, matches)
         return matches
 
-    def client_frame(self, name: str, image: bytes) -> FrameResult:
-        """The next frame of a client's stream. The stream that has been idle longest makes room for a new one."""
+    def client_frame(self, name: str, image: bytes, boxes: list[list[float]] | None = None) -> FrameResult:
+        """The next frame of a client's stream. Other boxes start it anew. The stream idle longest makes room."""
         with self._streams_lock:
-            self._streams[name] = stream = self._streams.pop(name, None) or Stream(self.recognizer, self.unknowns)
+            stream = self._streams.pop(name, None)
+            if stream is None or stream.boxes != boxes:
+                stream = Stream(self.recognizer, self.unknowns, boxes)
+            self._streams[name] = stream
             if len(self._streams) > MAX_STREAMS:
                 self._streams.popitem(last=False)
         return self._track(stream, name, image, "frames")

@@ -18,6 +18,7 @@ def status(service: Shared) -> schemas.Status:
     return schemas.Status(
         model=recognizer.model.card.name,
         finder=recognizer.model.card.finder,
+        whole_frame=recognizer.whole_frame,
         backend=recognizer.backend,
         precision=recognizer.precision,
         threshold=round(recognizer.threshold, 4),

@@ -12,8 +12,9 @@ from fsl_edge.recognizer import Recognizer
 from fsl_edge.serve.pictures import within
 from fsl_runtime.errors import UnknownLabelError
 from fsl_runtime.geometry import cut
+from fsl_runtime.resizing import resize
 from fsl_runtime.results import Box, FrameResult, Match
-from fsl_runtime.tracking.change import Glimpse
+from fsl_runtime.tracking.change import THUMBNAIL_SIZE, Glimpse
 
 MAX_KEPT = 12
 KEPT_SECONDS = 600
@@ -80,10 +81,10 @@ class Unknowns:
 
 
 class Spotter:
-    """Picks one stream's unknowns: one for each track or, where the whole frame is the track, for each new scene."""
+    """Picks one stream's unknowns: one for each track or, where all unknowns share one, for each new sight."""
 
-    def __init__(self, unknowns: Unknowns, whole_frames: bool) -> None:
-        self._unknowns, self._whole_frames = unknowns, whole_frames
+    def __init__(self, unknowns: Unknowns, one_track: bool) -> None:
+        self._unknowns, self._one_track = unknowns, one_track
         self._sampled_at = -SAMPLE_SECONDS
         self._candidates: set[int | None] = set()
         self._settled: dict[int | None, str] = {}
@@ -105,8 +106,8 @@ class Spotter:
         self._sampled_at, self._candidates = result.timestamp, {match.track_id for match in strangers}
 
     def _pick(self, frame: np.ndarray, match: Match) -> None:
-        if self._whole_frames:
-            scene = Glimpse(frame)
+        if self._one_track:
+            scene = Glimpse(resize(cut(frame, match.box), THUMBNAIL_SIZE))
             if all(scene.is_cut_from(earlier) for earlier in self._scenes):
                 self._scenes.append(scene)
                 self._unknowns.add(_cut_out(frame, match.box))

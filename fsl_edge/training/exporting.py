@@ -51,7 +51,8 @@ def export_run(run: Path, target: Path, detector: Path | None = None) -> None:
             target, graph, detector, statistics, name=name, licence=record.licence, input_size=(size, size)
         )
     else:
-        export_deployed(encoder.deployed(), target, name, record.licence, (size, size), lambda _: statistics)
+        searches = settings.backbone in RECIPES
+        export_deployed(encoder.deployed(), target, name, record.licence, (size, size), lambda _: statistics, searches)
 
 
 def _statistics(record: Run, vectors: np.ndarray, labels: np.ndarray) -> Statistics:

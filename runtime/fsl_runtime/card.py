@@ -63,6 +63,7 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     weights: str
     """Identifies the learned weights, whatever their precision or file layout."""
     finder: Literal["crop", "face", "dense"] = "crop"
+    """What a vector is made from: a plain crop, an aligned face, or a patch. Not what proposes the regions."""
     finder_settings: dict[str, float] = {}
     """What each means is the finder's business."""
     resizing: Literal["stretch"] = "stretch"
@@ -89,8 +90,16 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return self.networks["embedder"].input_size
 
     @property
+    def searches(self) -> bool:
+        """Whether it searches a frame by default, rather than naming all of it."""
+        return self.finder != "crop" or "detector" in self.networks
+
+    @property
     def fingerprint(self) -> str:
-        """Equal for two models exactly when their vectors may be compared. Galleries store it: never change it."""
+        """Equal for two models exactly when their vectors may be compared. Galleries store it: never change it.
+
+        The detector is no part of it, so a better one locks no gallery out.
+        """
         views = [(view.share, view.mirror) for view in self.views]
         parts = (self.weights, self.finder, self.resizing, self.input_size, views)
         return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]

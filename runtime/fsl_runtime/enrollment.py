@@ -13,7 +13,7 @@ from fsl_runtime.gallery.store import Gallery
 from fsl_runtime.geometry import BoxLike, checked_box, checked_mask
 from fsl_runtime.images import ImageLike, load_image
 from fsl_runtime.pipeline import Pipeline
-from fsl_runtime.results import Advice, Enrollment
+from fsl_runtime.results import Advice, Box, Enrollment
 
 Progress = Callable[[int, int], None]
 """Called with the number done so far, and the total."""
@@ -37,6 +37,7 @@ class Example:
 class _Prepared:
     shot: Shot
     name: str
+    box: Box
     advice: list[Advice]
 
 
@@ -67,6 +68,7 @@ class Enroller:
         for item, collision in zip(prepared, self._collisions(prepared), strict=True):
             result = results[item.shot.label]
             result.shot_ids.append(item.shot.id)
+            result.boxes.append(item.box)
             result.advice.extend(item.advice)
             if collision:
                 result.advice.append(collision)
@@ -77,8 +79,9 @@ class Enroller:
         box = None if example.box is None else checked_box(example.box, picture)
         mask = picture.visible if example.mask is None else checked_mask(example.mask, picture)
         draft = self._pipeline.draft(picture, box, mask, negative=example.label is None)
-        shot = Shot(example.label, draft.vectors, draft.crop() if self._keep_crops else None)
-        return _Prepared(shot, picture.name, [Advice(kind, shot.id, message) for kind, message in draft.concerns])
+        shot = Shot(example.label, draft.vectors, draft.crop() if self._keep_crops else None, clutter=draft.clutter)
+        advice = [Advice(kind, shot.id, message) for kind, message in draft.concerns]
+        return _Prepared(shot, picture.name, draft.box, advice)
 
     def _collisions(self, prepared: list[_Prepared]) -> list[Advice | None]:
         """For each new shot, advice if another label would have claimed it."""

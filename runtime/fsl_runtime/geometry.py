@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fsl_runtime.errors import InputError
 from fsl_runtime.images import Picture
@@ -63,12 +64,23 @@ def shared_area(a: Box, b: Box) -> int:
     return max(width, 0) * max(height, 0)
 
 
-def overlaps(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> np.ndarray:
-    """The intersection over union of every pair of boxes."""
+def _areas(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For every pair of boxes: the area that they share, the first's and the second's."""
     a, b = np.array(first, float).reshape(-1, 1, 4), np.array(second, float).reshape(1, -1, 4)
     sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(min=0).prod(axis=2)
-    return shared / np.maximum(a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2) - shared, 1e-9)
+    return sides.clip(min=0).prod(axis=2), a[..., 2:].prod(axis=2), b[..., 2:].prod(axis=2)
+
+
+def overlaps(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """The intersection over union of every pair of boxes."""
+    shared, one, other = _areas(first, second)
+    return shared / np.maximum(one + other - shared, 1e-9)
+
+
+def containment(inner: ArrayLike, outer: ArrayLike) -> np.ndarray:
+    """For every pair of boxes, the share of the inner one's area that lies in the outer."""
+    shared, own, _ = _areas(inner, outer)
+    return shared / np.maximum(own, 1e-9)
 
 
 def parse_box(text: str) -> list[float]:

@@ -6,19 +6,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fsl_runtime.embedder import Embedder, batches
-from fsl_runtime.finders.base import Finder, Region
+from fsl_runtime.finders.base import NO_HINTS, Finder, Hints, Region
+from fsl_runtime.finders.crop import CropFinder
 from fsl_runtime.gallery.records import encode_crop
 from fsl_runtime.images import Picture
-from fsl_runtime.matching.backdrop import BackdropCheck
+from fsl_runtime.matching.decision import Shortlist
 from fsl_runtime.matching.matcher import Matcher
-from fsl_runtime.resizing import resize
 from fsl_runtime.results import Box, Candidate, Match
 
 REGIONS_AT_ONCE = 64
 
 
 class Reranker(Protocol):
-    def rerank(self, regions: list[Region], matches: list[Match]) -> list[Match]:
+    def rerank(self, regions: list[Region], shortlists: list[Shortlist]) -> list[Match]:
         """A second look at each region's best candidates."""
 
 
@@ -28,48 +28,66 @@ class Draft(NamedTuple):
     vectors: np.ndarray
     crop: Callable[[], bytes]
     """Encodes the picture from which `shot_vectors` gives the vectors again."""
+    box: Box
     concerns: tuple[tuple[str, str], ...]
+    clutter: float | None = None
 
 
 class Pipeline:
     def __init__(self, finder: Finder, embedder: Embedder, matcher: Matcher) -> None:
         self.finder, self.embedder, self.matcher = finder, embedder, matcher
         self.reranker: Reranker | None = None
-        self.backdrop: BackdropCheck | None = None
+
+    def propose(self, picture: Picture, hints: Hints = NO_HINTS) -> list[Region]:
+        return self.finder.propose([picture], [hints])[0]
+
+    def regions_to_name(self, picture: Picture) -> list[Region]:
+        """The regions that `recognize` answers for."""
+        return self.propose(picture)
+
+    def doubt(self, region: Region) -> float:
+        """From 1 up: how far a region's scores are discounted, since it may be no whole thing."""
+        return 1.0
+
+    def select(self, picture: Picture, box: Box | None, mask: np.ndarray | None, negative: bool) -> Region:
+        """The region to enroll. Of an unmarked negative that is all, unless the model is of faces."""
+        everything = negative and self.embedder.card.finder != "face"
+        return (CropFinder() if everything else self.finder).select(picture, box, mask)
 
     def recognize(self, picture: Picture, boxes: list[Box] | None = None) -> list[Match]:
-        return self.identify(self.finder.find(picture, boxes))
+        return self.identify(self.propose(picture, Hints(boxes)))
 
     def identify(self, regions: list[Region]) -> list[Match]:
         return [match for batch in batches(regions, REGIONS_AT_ONCE) for match in self._identify(batch)]
 
     def _identify(self, regions: list[Region]) -> list[Match]:
-        inputs = [resize(region.pixels, self.embedder.card.input_size) for region in regions]
-        vectors = self.embedder.queries(inputs)
-        matches = self.matcher.match(vectors, [region.box for region in regions])
+        vectors = self.embedder.queries(region.pixels for region in regions)
+        return self.apply_head(regions, vectors, self.matcher.shortlists(vectors, [region.box for region in regions]))
+
+    def apply_head(self, regions: list[Region], vectors: np.ndarray, shortlists: list[Shortlist]) -> list[Match]:
         if self.reranker:
-            matches = self.reranker.rerank(regions, matches)
-        if self.backdrop:
-            revision = self.matcher.refresh()
-            matches = [self.backdrop.checked(*seen, revision) for seen in zip(matches, inputs, vectors, strict=True)]
-        return matches
+            return self.reranker.rerank(regions, shortlists)
+        return self.matcher.choose(vectors, shortlists)
 
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
-        return self.embedder.queries(self.finder.select(picture, None, None).pixels for picture in pictures)
+        """Of each picture's face or, with any other model, of all of it."""
+        return self.embedder.queries(self.select(picture, None, None, negative=True).pixels for picture in pictures)
 
     def draft(self, picture: Picture, box: Box | None, mask: np.ndarray | None, negative: bool) -> Draft:
-        region = self.finder.select(picture, box, mask)
-        (vectors,) = self.shot_vectors([Picture(region.pixels, picture.name)])
-        return Draft(vectors, lambda: encode_crop(region.pixels), region.concerns)
+        region = self.select(picture, box, mask, negative)
+        (vectors,) = self.shot_vectors([Picture(region.pixels, picture.name)], negative)
+        return Draft(vectors, lambda: encode_crop(region.pixels), region.box, region.concerns)
 
-    def shot_vectors(self, crops: list[Picture]) -> np.ndarray:
-        """(crops, rows, width): what a gallery stores for each crop."""
-        return self.embedder.shots(crop.pixels for crop in crops)[:, None]
+    def shot_vectors(self, crops: list[Picture], negative: bool = False) -> list[np.ndarray]:
+        """What a gallery stores for each crop: (rows, width)."""
+        return list(self.embedder.shots(crop.pixels for crop in crops)[:, None])
 
     def resembled(self, shots: list[np.ndarray]) -> list[Sequence[Candidate]]:
-        """For each shot's vectors, the labels that are most like it, best first."""
-        matches = self.matcher.match(np.array([rows[0] for rows in shots]), [Box(0, 0, 0, 0)] * len(shots))
-        return [match.candidates for match in matches]
+        """For each shot's vectors, the labels that are most like any of its rows, best first."""
+        rows = np.concatenate(shots)
+        matches = iter(self.matcher.match(rows, [Box(0, 0, 0, 0)] * len(rows)))
+        found = ([candidate for _ in shot for candidate in next(matches).candidates] for shot in shots)
+        return [sorted(candidates, key=lambda candidate: -candidate.score) for candidates in found]
 
     def close(self) -> None:
         self.finder.close()

@@ -32,7 +32,7 @@ class Match:
     nearest: str | None
     """The best label, accepted or not; None for an empty gallery."""
     score: float
-    """Cosine similarity with `nearest`."""
+    """Cosine similarity with `nearest`; in a search, a little less where the region may be no whole thing."""
     box: Box
     candidates: tuple[Candidate, ...] = ()
     """The best few labels, best first."""
@@ -103,3 +103,5 @@ class Enrollment:
     """None for negatives."""
     shot_ids: list[str]
     advice: list[Advice]
+    boxes: list[Box] = field(default_factory=list)
+    """For each shot, the region that was enrolled."""

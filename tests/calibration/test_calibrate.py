@@ -139,7 +139,9 @@ def test_faces_are_calibrated_on_aligned_crops_and_the_detector_stays_in_float(c
 
 
 def test_objects_stays_within_a_point_on_a_set_that_it_was_not_calibrated_on(data, tmp_path):
-    calibrate("objects", data / "objects/grocery", tmp_path / "out")
+    result = calibrate("objects", data / "objects/grocery", tmp_path / "out")
+    assert [verdict.recall >= 0.99 for verdict in result.finder.values()] == [True, True]
+    assert set(Model.open(tmp_path / "out").card.networks["detector"].graphs) == {"fp32", "int8", "int8-cpu"}
     groups = list(photos_by_label(data / "objects/coil").values())
     labels, accuracy = np.repeat(np.arange(len(groups)), [len(group) for group in groups]), {}
     episodes = sample_episodes(labels, way=len(groups), count=300)

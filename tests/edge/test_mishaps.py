@@ -27,7 +27,7 @@ from vectors import open_gallery, shot_of
 def copy_then_enroll(backup, path):
     """The file is back at the revision that its reader knows."""
     shutil.copy(backup, path)
-    with Recognizer(path) as other:
+    with Recognizer(path, whole_frame=True) as other:
         other.enroll("grey", np.full((64, 64), 128, np.uint8))
 
 

@@ -10,8 +10,7 @@ from fsl_runtime.photo_folders import photos_by_label
 
 
 def label_of(recognizer, image):
-    (match,) = recognizer.recognize(image)
-    return match.label
+    return recognizer.recognize(image)[0].label
 
 
 def test_one_photo_is_enough_and_a_stranger_is_unknown(recognizer, photos):
@@ -52,9 +51,9 @@ def test_a_bad_image_or_box_enrolls_nothing(recognizer, photos, tmp_path):
 
 
 def test_collisions_are_advice(recognizer, photos):
-    assert recognizer.enroll("motorcycle", photos["motorcycle"]).advice == []
+    assert recognizer.enroll("motorcycle", photos["motorcycle"], box=(110, 60, 580, 400)).advice == []
     assert recognizer.enroll("cat", photos["cat"]).advice == []
-    result = recognizer.enroll("bike", photos["motorcycle-again"])
+    result = recognizer.enroll("bike", photos["motorcycle-again"], box=(60, 60, 580, 400))
     assert [(advice.kind, advice.shot_id) for advice in result.advice] == [("collision", result.shot_ids[0])]
     assert "'motorcycle'" in result.advice[0].message
 

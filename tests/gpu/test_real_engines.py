@@ -35,7 +35,7 @@ def face_model(test_models, tmp_path_factory):
     return open_model(folder)
 
 
-@pytest.fixture(scope="module", params=[*RECIPES, *FACE_NETWORKS, *BACKBONES])
+@pytest.fixture(scope="module", params=[*RECIPES, "objects:detector", *FACE_NETWORKS, *BACKBONES])
 def network(request):
     """The FP32 graph and its input size."""
     if request.param in BACKBONES:
@@ -48,7 +48,7 @@ def network(request):
         size = (encoder.image_size, encoder.image_size)
         return to_onnx(encoder.network, size), size
     name, _, role = request.param.partition(":")
-    model, role = request.getfixturevalue("face_model") if role else open_model(name), role or "embedder"
+    model, role = open_model(name) if name in RECIPES else request.getfixturevalue("face_model"), role or "embedder"
     return onnx.load(model.graph(role)), model.card.networks[role].input_size
 
 

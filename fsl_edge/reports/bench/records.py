@@ -17,9 +17,11 @@ class Case(Struct, frozen=True):
     precision: str
     batch: int
     labels: int
+    whole_frame: bool | None = None
 
     def __str__(self) -> str:
-        return f"{self.model}, {self.backend} {self.precision}, batch {self.batch}, {self.labels:,} labels"
+        model = self.model + {None: "", True: " (whole frame)", False: " (search)"}[self.whole_frame]
+        return f"{model}, {self.backend} {self.precision}, batch {self.batch}, {self.labels:,} labels"
 
 
 class Percentiles(Struct, frozen=True):

@@ -38,8 +38,10 @@ def run_benchmark(
             raise InputError(f"Cannot time {case}. Give a batch from 1 to {MAX_BATCH}, and 1 to {MAX_LABELS:,} labels.")
     pixels = probe_images(1, FRAME_SIZE)[0] if image is None else load_image(image).pixels
     # Fetches models and builds engines, which is not to be timed, and finds a bad option before any case runs.
-    for model, backend, precision in dict.fromkeys((case.model, case.backend, case.precision) for case in cases):
-        Recognizer(model=model, backend=backend, precision=precision).close()
+    for case in dict.fromkeys(msgspec.structs.replace(case, batch=1, labels=1) for case in cases):
+        Recognizer(
+            model=case.model, backend=case.backend, precision=case.precision, whole_frame=case.whole_frame
+        ).close()
     measurements: list[Measurement] = []
     with tempfile.TemporaryDirectory() as scratch:
         frame = Path(scratch) / "frame.jpg"

@@ -54,7 +54,7 @@ def _recognize(recognizer: Recognizer, picture: Picture, batch: int) -> None:
     pipeline = recognizer.pipeline
     if recognizer.model.card.finder == "face":
         # The detector scans the frame; then `batch` faces are named, however many the frame shows.
-        pipeline.finder.find(picture, None)
+        pipeline.propose(picture)
         box = Box(0, 0, FACE_SIDE, FACE_SIDE)
         pipeline.identify([Region(box, cut(picture.pixels, box))] * batch)
     else:
@@ -71,13 +71,15 @@ def _peak_megabytes() -> float | None:
 
 def measure(job: Job, on_first_result: Callable[[], None]) -> Measurement:
     case, encoded, stopwatch = job.case, Path(job.frame).read_bytes(), Stopwatch()
-    with Recognizer(job.gallery, model=case.model, backend=case.backend, precision=case.precision) as recognizer:
+    with Recognizer(
+        job.gallery, model=case.model, backend=case.backend, precision=case.precision, whole_frame=case.whole_frame
+    ) as recognizer:
         pipeline, decode = recognizer.pipeline, stopwatch.timed("decode", load_image)
         # A backend returns only once its outputs are on the host, so a GPU's work is inside "network".
         for stage, part, method in (
-            ("find", pipeline.finder, "find"),
+            ("find", pipeline.finder, "propose"),
             ("network", pipeline.embedder.backend, "run"),
-            ("match", pipeline.matcher, "match"),
+            ("match", pipeline.matcher, "shortlists"),
         ):
             if hasattr(part, method):
                 setattr(part, method, stopwatch.timed(stage, getattr(part, method)))

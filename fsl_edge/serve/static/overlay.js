@@ -7,6 +7,8 @@ const UNKNOWN = "#c3cad4";
 
 export const placeOf = ({ box }, { width, height }) => box.map((value, axis) => value / (axis % 2 ? height : width));
 
+export const fillsFrame = ({ box }, { width, height }) => box[2] === width && box[3] === height;
+
 export function put(element, place) {
   ["left", "top", "width", "height"].forEach((side, index) => (element.style[side] = `${100 * place[index]}%`));
 }

@@ -4,12 +4,13 @@ import { call } from "./api.js";
 import { browserCamera, deviceCamera } from "./cameras.js";
 import { enrollFrame } from "./enrolling.js";
 import { markInView } from "./gallery.js";
-import { draw, placeOf, put } from "./overlay.js";
+import { draw, fillsFrame, placeOf, put } from "./overlay.js";
 import { complain, find, make, sleep } from "./ui.js";
 
 const DRAG_PIXELS = 8;
 const HINTS = {
   face: "Click a face, or drag a box around one.",
+  search: "Drag a box around the thing.",
   crop: "Drag a box, or enroll the whole frame.",
   dense: "Drag a box tightly around the thing.",
 };
@@ -25,7 +26,7 @@ let selection;
 let region; // a model that names whole frames would not notice a small thing, so the page asks it about this box
 
 export function startViewer(status) {
-  finder = status.finder;
+  finder = status.finder === "crop" && !status.whole_frame ? "search" : status.finder;
   find("#enroll-hint").textContent = HINTS[finder];
   document.body.classList.toggle("no-unknowns", finder === "dense"); // it looks only for what is enrolled
   const choices = [
@@ -125,7 +126,8 @@ function pointOf(event) {
 
 function findAt([x, y]) {
   if (finder === "crop" && !region) return undefined;
-  const places = shown.result.matches.map((match) => placeOf(match, shown.result));
+  const things = shown.result.matches.filter((match) => match.label !== null || !fillsFrame(match, shown.result));
+  const places = things.map((match) => placeOf(match, shown.result));
   return places.findLast(([left, top, width, height]) => x >= left && y >= top && x <= left + width && y <= top + height);
 }
 

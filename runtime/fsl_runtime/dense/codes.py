@@ -35,6 +35,8 @@ SHEETS = (
 VIEWS = 1 + sum(len(sheet.degrees) for sheet in SHEETS)
 PARTS, DETAILS, SURROUNDINGS = 8, 32, 32
 ROWS = VIEWS * PARTS + DETAILS + SURROUNDINGS
+# A patch's vector ends in a histogram of its colours, with this many bins.
+COLOUR_WIDTH = 144
 # A patch away from the mask that is this like a part belongs to another instance, not to the surroundings.
 TWIN = 0.85
 # Only this many patches of the surroundings, the most like the thing, are summed up: the rest mislead no one.

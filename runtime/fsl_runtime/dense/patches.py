@@ -63,13 +63,17 @@ class Patches:
 class PatchEncoder(Embedder):
     """Runs a network that gives (batch, patches, width), for square patches row by row."""
 
+    @property
+    def patch_size(self) -> int:
+        return int(self.card.finder_settings.get("patch_size", 14))
+
     def queries(self, crops: Iterable[np.ndarray]) -> np.ndarray:
         """One vector for each crop: the mean of its patches, weighted toward the centre."""
         vectors = [unit(np.einsum("i,ij->j", grid.centrality, grid.features)) for grid in map(self.encode, crops)]
         return np.array(vectors) if vectors else self.queries([np.zeros((1, 1, 3), np.uint8)])[:0]
 
     def encode(self, pixels: np.ndarray) -> Patches:
-        (width, height), patch = self.card.input_size, int(self.card.finder_settings.get("patch_size", 14))
+        (width, height), patch = self.card.input_size, self.patch_size
         stretch = width / height * pixels.shape[0] / pixels.shape[1]
         rows = math.ceil(height // patch * min(stretch * MAX_STRETCH, 1))
         columns = math.ceil(width // patch * min(MAX_STRETCH / stretch, 1))

@@ -1,18 +1,21 @@
-"""The finder of the `objects` models: the whole frame, or the caller's boxes."""
+"""The finder that needs no network: the whole frame, or the caller's boxes."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from fsl_runtime.finders.base import Region
+from fsl_runtime.finders.base import Hints, Region
 from fsl_runtime.geometry import bounding_box, cut, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.results import Box
 
 
 class CropFinder:
-    def find(self, picture: Picture, boxes: list[Box] | None) -> list[Region]:
-        if boxes is None:
-            return [Region(whole(picture.pixels), picture.pixels)]
-        return [Region(box, cut(picture.pixels, box)) for box in boxes]
+    def propose(self, frames: Sequence[Picture], hints: Sequence[Hints]) -> list[list[Region]]:
+        return [self._regions(frame.pixels, hint) for frame, hint in zip(frames, hints, strict=True)]
+
+    def _regions(self, pixels: np.ndarray, hints: Hints) -> list[Region]:
+        return [Region(box, cut(pixels, box)) for box in ([whole(pixels)] if hints.boxes is None else hints.boxes)]
 
     def select(self, picture: Picture, box: Box | None, mask: np.ndarray | None) -> Region:
         box = box or (whole(picture.pixels) if mask is None else bounding_box(mask))

@@ -1,5 +1,6 @@
 """The finder of the `faces` models: detects faces and aligns them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from fsl_runtime.backends.base import Backend
 from fsl_runtime.errors import InputError
 from fsl_runtime.finders.alignment import TEMPLATE_SIDE, aligned_crop, sharpness
-from fsl_runtime.finders.base import Region
+from fsl_runtime.finders.base import Hints, Region
 from fsl_runtime.finders.face_search import Place, confirm, look_closely, scan, scan_boxes
 from fsl_runtime.finders.yunet import Detection, distinct
 from fsl_runtime.geometry import area, bounding_box, centre, clipped, shared_area
@@ -63,9 +64,15 @@ class FaceFinder:
     def align(self, pixels: np.ndarray, face: Face) -> Region:
         return Region(face.box, aligned_crop(pixels, face.landmarks, self._crop_side))
 
-    def find(self, picture: Picture, boxes: list[Box] | None) -> list[Region]:
-        faces = self.detect(picture.pixels) if boxes is None else self._detect_in(picture.pixels, boxes)
-        return [self.align(picture.pixels, face) for face in faces]
+    def propose(self, frames: Sequence[Picture], hints: Sequence[Hints]) -> list[list[Region]]:
+        return [self._regions(frame.pixels, hint) for frame, hint in zip(frames, hints, strict=True)]
+
+    def _regions(self, pixels: np.ndarray, hints: Hints) -> list[Region]:
+        if hints.places is not None:
+            faces = self.detect_near(pixels, list(hints.places))
+        else:
+            faces = self.detect(pixels) if hints.boxes is None else self._detect_in(pixels, list(hints.boxes))
+        return [self.align(pixels, face) for face in faces]
 
     def select(self, picture: Picture, box: Box | None, mask: np.ndarray | None) -> Region:
         if box is None and mask is not None and mask is not picture.visible:  # a cut-out chooses no one

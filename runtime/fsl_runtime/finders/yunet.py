@@ -1,6 +1,5 @@
 """Runs YuNet (Wu, Peng and Yu 2023), and reads faces from its output."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +7,8 @@ import cv2
 import numpy as np
 
 from fsl_runtime.backends.base import Backend
+from fsl_runtime.finders.cells import cell_centres, run_detector
 
-STRIDES = (8, 16, 32)
 # The graph's one output has a row for each cell of each stride, with these parts of the published network's outputs.
 PARTS = {"cls": 1, "obj": 1, "bbox": 4, "kps": 10}
 MAX_OVERLAP = 0.3
@@ -52,20 +51,14 @@ class Detection(NamedTuple):
         return self.centre.real - self.width / 2, self.centre.imag - self.height / 2, self.width, self.height
 
 
-@functools.lru_cache(maxsize=16)
-def _cells(width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
-    """The corner and the stride of each row of the output."""
-    grids = [np.add.outer(1j * np.arange(0, height, stride), np.arange(0, width, stride)).ravel() for stride in STRIDES]
-    return np.concatenate(grids), np.repeat(STRIDES, [len(grid) for grid in grids])
-
-
 def run_yunet(backend: Backend, images: np.ndarray, min_score: float) -> list[list[Detection]]:
     """The faces in each of (batch, height, width, 3) images, whose sides are multiples of 32; best first."""
-    corners, strides = _cells(images.shape[2], images.shape[1])
+    centres, strides = cell_centres(images.shape[2], images.shape[1])
     found = []
-    for rows in backend.run(images)[0]:
+    for rows in run_detector(backend, images, sum(PARTS.values())):
         (kept,) = np.nonzero(rows[:, 0] * rows[:, 1] >= min_score**2)
-        cells, corner, stride = rows[kept].astype(np.float64), corners[kept, None], strides[kept, None]
+        cells, stride = rows[kept].astype(np.float64), strides[kept]
+        corner = (centres[kept] - stride / 2) @ np.array([[1], [1j]])
         scores = np.sqrt(cells[:, 0] * cells[:, 1]).tolist()
         points = corner + stride * cells.view(np.complex128)  # pairs: the scores, the centre, the size, five landmarks
         widths, heights = (stride * np.exp(cells[:, 4:6])).T.tolist()

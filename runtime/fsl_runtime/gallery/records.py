@@ -40,6 +40,8 @@ class Shot:
     """An encoded picture, from which another model can embed the shot."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     created: float = field(default_factory=time.time)
+    clutter: float | None = None
+    """Its typical score with the other things in its photo."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from fsl_runtime.errors import GalleryError, InputError, UnknownLabelError
 from fsl_runtime.files import expanded
-from fsl_runtime.gallery import blocks
+from fsl_runtime.gallery import blocks, clutter
 from fsl_runtime.gallery.database import BusyError, Database
 from fsl_runtime.gallery.records import LabelInfo, Metadata, ModelStamp, Shot, encode_metadata, label_key
 
@@ -124,7 +124,7 @@ class Gallery:
             row = sql.execute(f"{SELECT_SHOTS} WHERE shots.id = ?", [_printable(shot_id)]).fetchone()
             if row is None:
                 raise self._missing("shot", shot_id)
-            return _shot(*row[1:])
+            return _shot(sql, *row[1:])
 
     def shots(self) -> Iterator[Shot]:
         """Every shot, oldest first, read a page at a time so that other users of the gallery are not held up."""
@@ -132,7 +132,7 @@ class Gallery:
         while True:
             with self.database.transaction() as sql:
                 page = sql.execute(f"{SELECT_SHOTS} WHERE number > ? ORDER BY number LIMIT 256", [last]).fetchall()
-                shots = [_shot(*row[1:]) for row in page]
+                shots = [_shot(sql, *row[1:]) for row in page]
             if not shots:
                 return
             last = page[-1][0]
@@ -212,6 +212,8 @@ def insert_shot(sql: sqlite3.Connection, shot: Shot) -> int:
         "INSERT INTO shots (id, label, created, width, vectors, crop) VALUES (?, ?, ?, ?, ?, ?)",
         [shot.id, label_id, shot.created, shot.vectors.shape[1], shot.vectors.astype("<f4").tobytes(), shot.crop],
     )
+    if shot.clutter is not None:
+        clutter.store(sql, shot.id, shot.clutter)
     return label_id
 
 
@@ -238,5 +240,9 @@ def _printable(shot_id: str) -> str:
     return str(shot_id).encode(errors="replace").decode()
 
 
-def _shot(name: str, width: int, vectors: bytes, crop: bytes | None, shot_id: str, created: float) -> Shot:
-    return Shot(name or None, blocks.unpack_vectors(width, vectors), crop, shot_id, created)
+def _shot(
+    sql: sqlite3.Connection, name: str, width: int, vectors: bytes, crop: bytes | None, shot_id: str, created: float
+) -> Shot:
+    return Shot(
+        name or None, blocks.unpack_vectors(width, vectors), crop, shot_id, created, clutter.score_of(sql, shot_id)
+    )

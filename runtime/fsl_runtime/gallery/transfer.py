@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from fsl_runtime.embedder import batches
 from fsl_runtime.errors import GalleryError
 from fsl_runtime.files import staged
+from fsl_runtime.gallery.blocks import NEGATIVES
 from fsl_runtime.gallery.records import ModelStamp, encode_metadata, label_key
 from fsl_runtime.gallery.store import Gallery, insert_shot, store_model
 from fsl_runtime.images import Picture, load_image
@@ -58,10 +59,13 @@ def merge(gallery: Gallery, other: Gallery) -> int:
 def migrate(
     gallery: Gallery,
     stamp: ModelStamp,
-    embed: Callable[[list[Picture]], Iterable[np.ndarray]],
+    embed: Callable[[list[Picture], bool], Iterable[np.ndarray]],
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> int:
-    """Embed every stored crop with another model, in one transaction, and count the shots."""
+    """Embed every stored crop with another model, in one transaction, and count the shots.
+
+    `embed` is also told whether the crops are negatives.
+    """
     gallery.database.verify()
     with gallery.changing() as (sql, touched):
         shots = sql.execute("SELECT id, label FROM shots").fetchall()
@@ -69,11 +73,11 @@ def migrate(
         if shots and old and old.fingerprint != stamp.fingerprint:
             _check_crops(gallery, sql, old, stamp)
             done = 0
-            for batch in batches((shot_id for shot_id, _ in shots), 32):
+            for negative, batch in _batches_by_kind(shots):
                 crops = [
                     load_image(gallery.shot(shot_id).crop or b"", f"the crop of shot {shot_id}") for shot_id in batch
                 ]
-                for shot_id, vectors in zip(batch, embed(crops), strict=True):
+                for shot_id, vectors in zip(batch, embed(crops, negative), strict=True):
                     row = [vectors.shape[1], vectors.astype("<f4").tobytes(), shot_id]
                     sql.execute("UPDATE shots SET width = ?, vectors = ? WHERE id = ?", row)
                 done += len(batch)
@@ -81,6 +85,12 @@ def migrate(
         touched.update(label_id for _, label_id in shots)
         store_model(sql, stamp)
     return len(shots)
+
+
+def _batches_by_kind(shots: list[tuple[str, int]]) -> Iterator[tuple[bool, list[str]]]:
+    for negative in (False, True):
+        for batch in batches((shot_id for shot_id, label in shots if (label == NEGATIVES) == negative), 32):
+            yield negative, batch
 
 
 def _check_crops(gallery: Gallery, sql: sqlite3.Connection, old: ModelStamp, new: ModelStamp) -> None:

@@ -7,9 +7,15 @@ that the nearest prototype would have rejected.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fsl_runtime.matching.rejection import Rule
 from fsl_runtime.results import Box, Candidate, Match
 
 CANDIDATES = 5
+
+
+def discounted(score: float, doubt: float) -> float:
+    """The score with its distance from 1 multiplied by `doubt`, so that a perfect match stays perfect."""
+    return max(score - (doubt - 1) * (1 - score), -1.0)
 
 
 def decide(candidates: Sequence[Candidate], bar: float, margin: float, box: Box) -> Match:
@@ -24,11 +30,27 @@ def decide(candidates: Sequence[Candidate], bar: float, margin: float, box: Box)
 class Shortlist(Match):
     """The nearest prototype's answer, with what a head needs to overrule it."""
 
-    bar: float = 1.0
-    """The threshold, or the best negative's score if that is higher."""
+    threshold: float = 1.0
+    veto: float = -1.0
+    """The best negative's score."""
     margin: float = 0.0
     revision: int = 0
     """The gallery's, when it was searched."""
+
+    @classmethod
+    def of(cls, candidates: Sequence[Candidate], veto: float, rule: Rule, box: Box, revision: int) -> "Shortlist":
+        nearest = decide(candidates, max(rule.threshold, veto), rule.margin, box)
+        return cls(**vars(nearest), threshold=rule.threshold, veto=veto, margin=rule.margin, revision=revision)
+
+    @property
+    def bar(self) -> float:
+        return max(self.threshold, self.veto)
+
+    def rescored(self, doubt: float, slack: float = 0.0) -> "Shortlist":
+        """Decided again, with every score `discounted` and the threshold lower by `slack`."""
+        candidates = [Candidate(label, discounted(score, doubt)) for label, score in self.candidates]
+        rule = Rule(self.threshold - slack, self.margin)
+        return self.of(candidates, discounted(self.veto, doubt), rule, self.box, self.revision)
 
     def choose(self, scores: dict[str, float]) -> Match:
         """Put the head's best label first. If the head has no score for the leader, the leader stays."""

@@ -70,11 +70,8 @@ class Reranker:
         if bare:
             raise self._no_crops(bare[0])
 
-    def rerank(self, regions: list[Region], matches: list[Match]) -> list[Match]:
-        return [
-            match.choose(self._scores(region, match)) if isinstance(match, Shortlist) else match
-            for region, match in zip(regions, matches, strict=True)
-        ]
+    def rerank(self, regions: list[Region], shortlists: list[Shortlist]) -> list[Match]:
+        return [each.choose(self._scores(region, each)) for region, each in zip(regions, shortlists, strict=True)]
 
     def _scores(self, region: Region, shortlist: Shortlist) -> dict[str, float]:
         if len(shortlist.candidates) < 2:

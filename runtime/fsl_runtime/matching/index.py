@@ -26,6 +26,7 @@ class PrototypeIndex:
         self._planes = Planes.empty(0, 0)
         self._owners: list[str] = []
         self._rows_by_block: dict[int, list[int]] = {}
+        self._labels_by_block: dict[int, int] = {}
         self._free: list[int] = []
         self._most_per_label = 1
         self._negatives: np.ndarray | None = None
@@ -36,12 +37,16 @@ class PrototypeIndex:
         """The number of prototypes that belong to labels."""
         return len(self._owners) - len(self._free)
 
+    @property
+    def label_count(self) -> int:
+        return sum(self._labels_by_block.values())
+
     def update(self, block: Block) -> None:
         count, width = block.planes.coarse.shape
         if block.number == NEGATIVES:
             self._negatives = block.vectors if count else None
             return
-        self._exact = None
+        self._exact, self._labels_by_block[block.number] = None, len(set(block.label_ids))
         self._free += reversed(self._rows_by_block.pop(block.number, []))
         if not count:
             return

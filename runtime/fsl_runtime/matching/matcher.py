@@ -10,7 +10,7 @@ from fsl_runtime.card import Statistics
 from fsl_runtime.gallery.blocks import Block
 from fsl_runtime.gallery.store import Gallery
 from fsl_runtime.matching import refinement
-from fsl_runtime.matching.decision import CANDIDATES, Shortlist, decide
+from fsl_runtime.matching.decision import CANDIDATES, Shortlist
 from fsl_runtime.matching.heads import LIVE_HEADS, SHOT_HEADS, check_head
 from fsl_runtime.matching.index import PrototypeIndex
 from fsl_runtime.matching.label_rows import MAX_SHOTS, LabelRows, scores_by_shots
@@ -73,36 +73,28 @@ class Matcher:
         with self._lock:
             self.refresh()
             if self._rule is None:
-                angles = gallery_angles(*self._index.sample(SAMPLE))
-                self._rule = rule_for(self._statistics, angles, len(self._index), self._false_accept_rate)
+                self._rule = self._fit_rule(*self._index.sample(SAMPLE))
             return self._rule
+
+    def _fit_rule(self, sample: np.ndarray, owners: np.ndarray) -> Rule:
+        return rule_for(self._statistics, gallery_angles(sample, owners), len(self._index), self._false_accept_rate)
 
     def match(self, vectors: np.ndarray, boxes: Sequence[Box]) -> list[Match]:
         with self._lock:
-            rule = self.rule
-            if self._head == "deepemd":  # needs the pixels, so deep_emd.Reranker finishes these
-                return list(self._shortlists(rule, vectors, boxes, CANDIDATES))
-            if self._extra:
-                shortlists = self._shortlists(rule, vectors, boxes, CANDIDATES)
-                return [self._choose(*pair, self._extra.rows) for pair in zip(vectors, shortlists, strict=True)]
-            found = self._index.search(vectors, CANDIDATES)
-        return [
-            decide(candidates, max(rule.threshold, veto), rule.margin, box)
-            for (candidates, veto), box in zip(found, boxes, strict=True)
-        ]
+            return self.choose(vectors, self.shortlists(vectors, boxes))
 
     def shortlists(self, vectors: np.ndarray, boxes: Sequence[Box], count: int = CANDIDATES) -> list[Shortlist]:
         """The `count` labels nearest to each vector, for a head to choose from."""
         with self._lock:
-            return self._shortlists(self.rule, vectors, boxes, count)
+            rule = self.rule
+            found = zip(self._index.search(vectors, count), boxes, strict=True)
+            return [Shortlist.of(candidates, veto, rule, box, self._revision) for (candidates, veto), box in found]
 
-    def _shortlists(self, rule: Rule, vectors: np.ndarray, boxes: Sequence[Box], count: int) -> list[Shortlist]:
-        shortlists = []
-        for (candidates, veto), box in zip(self._index.search(vectors, count), boxes, strict=True):
-            bar = max(rule.threshold, veto)
-            nearest = decide(candidates, bar, rule.margin, box)
-            shortlists.append(Shortlist(**vars(nearest), bar=bar, margin=rule.margin, revision=self._revision))
-        return shortlists
+    def choose(self, vectors: np.ndarray, shortlists: Sequence[Shortlist]) -> list[Match]:
+        """The head's answers. "deepemd" needs the pixels, so `deep_emd.Reranker` gives its answers instead."""
+        with self._lock:
+            rows = self._extra.rows if self._extra else {}
+            return [self._choose(*pair, rows) for pair in zip(vectors, shortlists, strict=True)]
 
     def _choose(self, query: np.ndarray, shortlist: Shortlist, rows: dict[str, np.ndarray]) -> Match:
         known = {label: rows[label] for label, _ in shortlist.candidates if label in rows}

@@ -23,6 +23,8 @@ SAME_PICTURE = 0.998
 DUPLICATE_DEVIATIONS = 5
 # Two labels whose scores differ by less than this many deviations are too close to call.
 AMBIGUOUS_DEVIATIONS = 0.2
+# From this false-accept rate on, practically every frame may get a label, so weak detections are let through.
+ANY_FRAME_RATE = 0.99
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def _site(prior: Statistics, angles: np.ndarray) -> tuple[float, float, float]:
     return mean, math.sqrt(variance + scale**2 * doubt), skew
 
 
-def rule_for(prior: Statistics, angles: np.ndarray, prototypes: int, false_accept_rate: float) -> Rule:
+def rule_for(prior: Statistics, angles: np.ndarray, prototypes: float, false_accept_rate: float) -> Rule:
     """`angles` are `gallery_angles` of a sample of the gallery; a search meets `prototypes` chances to go wrong."""
     mean, deviation, skew = _site(prior, angles)
     rate_per_pair = -math.expm1(math.log1p(-false_accept_rate) / max(prototypes, 1))
@@ -84,3 +86,8 @@ def rule_for(prior: Statistics, angles: np.ndarray, prototypes: int, false_accep
     angle = mean - deviation * (z + skew * (z * abs(z) - 1) / 6)  # Cornish-Fisher
     threshold = min(math.cos(max(angle, 0)), SAME_PICTURE)
     return Rule(threshold, AMBIGUOUS_DEVIATIONS * deviation * math.sin(mean))
+
+
+def search_rule(prior: Statistics, angles: np.ndarray, chances: float, false_accept_rate: float) -> Rule:
+    """`rule_for` a search of a frame, whose many chances would hold the threshold up even at a rate near 1."""
+    return rule_for(prior, angles, chances if false_accept_rate < ANY_FRAME_RATE else 1, false_accept_rate)

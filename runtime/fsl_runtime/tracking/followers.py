@@ -1,30 +1,44 @@
 """What each kind of model does in a frame: a full scan, or the cheaper work between two."""
 
-from typing import Protocol, cast
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import cast
 
 import cv2
 import numpy as np
 
 from fsl_runtime.finders.face import Face, FaceFinder
+from fsl_runtime.geometry import BoxLike, checked_box
 from fsl_runtime.images import Picture
 from fsl_runtime.pipeline import Pipeline
+from fsl_runtime.results import Box, Match
 from fsl_runtime.tracking.tracks import Tracks
 
 
-class Follower(Protocol):
+class Follower(ABC):
     scan_every: int
     """The most frames from one scan of a changing scene to the next."""
     tremble_tolerance: float
     """How much may change in a trembling scene before a scan is due. The smaller its things, the less; 0 for none."""
 
+    @abstractmethod
     def scan(self, picture: Picture, tracks: Tracks) -> None:
         """Search the whole frame."""
 
+    @abstractmethod
     def follow(self, picture: Picture, tracks: Tracks) -> bool:
         """Keep up with the tracks in sight. False if that takes a scan."""
 
+    def is_unsettled(self, tracks: Tracks) -> bool:
+        """Whether the next frame needs a look even if nothing has changed."""
+        return any(track.votes.disputed for track in tracks.in_sight)
 
-class FrameFollower:
+    def ordered(self, matches: list[Match]) -> list[Match]:
+        """A frame's matches, which come oldest track first, in the order that the caller gets."""
+        return matches
+
+
+class FrameFollower(Follower):
     """For models that name the whole frame."""
 
     # A second look confirms a new answer in the next frame, which is the fifth.
@@ -35,15 +49,37 @@ class FrameFollower:
         self._pipeline = pipeline
 
     def scan(self, picture: Picture, tracks: Tracks) -> None:
-        looks = self._pipeline.recognize(picture)
+        looks = self._recognize(picture)
         boxes = [look.box for look in looks]
         tracks.update(boxes, list(looks), tracks.unmistakable(boxes))
 
+    def _recognize(self, picture: Picture) -> list[Match]:
+        return self._pipeline.recognize(picture)
+
     def follow(self, picture: Picture, tracks: Tracks) -> bool:
-        return not any(track.votes.disputed for track in tracks.in_sight)
+        return not self.is_unsettled(tracks)
 
 
-class FaceFollower:
+class BoxFollower(FrameFollower):
+    """Names the caller's boxes, which stay where they are."""
+
+    tremble_tolerance = 0.0
+
+    def __init__(self, pipeline: Pipeline, boxes: Sequence[BoxLike]) -> None:
+        super().__init__(pipeline)
+        self._given = boxes
+        self._boxes: list[Box] = []
+
+    def _recognize(self, picture: Picture) -> list[Match]:
+        self._boxes = [checked_box(box, picture) for box in self._given]
+        return self._pipeline.recognize(picture, self._boxes)
+
+    def ordered(self, matches: list[Match]) -> list[Match]:
+        places = {box: place for place, box in enumerate(self._boxes)}
+        return sorted(matches, key=lambda match: places.get(match.box, 0))
+
+
+class FaceFollower(Follower):
     """Searches near known faces, and embeds a face only if it is new, in doubt, changed or due."""
 
     scan_every = 5

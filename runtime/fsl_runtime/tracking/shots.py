@@ -11,11 +11,11 @@ import numpy as np
 from fsl_runtime.enrollment import Example
 from fsl_runtime.errors import InputError
 from fsl_runtime.finders.base import Region
-from fsl_runtime.geometry import BoxLike, checked_box
+from fsl_runtime.geometry import BoxLike, checked_box, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.pipeline import Pipeline
 from fsl_runtime.resizing import resize
-from fsl_runtime.results import FrameResult
+from fsl_runtime.results import Box, FrameResult
 from fsl_runtime.sources.frame import Frames, Source
 from fsl_runtime.sources.stream import open_source
 
@@ -38,8 +38,15 @@ class View:
     region: Region
     mask: np.ndarray | None = None
 
+    @property
+    def box(self) -> Box | None:
+        """None for all of the picture, so that enrolling it gives the advice that an unmarked photo would get."""
+        return None if self.region.box == whole(self.picture.pixels) else self.region.box
 
-def views_of_source(pipeline: Pipeline, source: Source, box: BoxLike | None, seconds: float | None) -> Iterator[View]:
+
+def views_of_source(
+    pipeline: Pipeline, source: Source, box: BoxLike | None, seconds: float | None, negative: bool
+) -> Iterator[View]:
     """The thing in each frame, for `seconds` from its first sight; by default, all through a recording."""
     if seconds is not None and not seconds > 0:
         raise InputError(f"{seconds} seconds is no time to watch. Give a number above 0.")
@@ -57,7 +64,7 @@ def views_of_source(pipeline: Pipeline, source: Source, box: BoxLike | None, sec
             picture = Picture(frame.pixels, f"the frame at {frame.timestamp:.1f} s")
             marked = None if box is None else checked_box(box, picture)
             try:
-                region = pipeline.finder.select(picture, marked, None)
+                region = pipeline.select(picture, marked, None, negative)
             except InputError as refusal:
                 error, missed = refusal, missed + 1
                 continue
@@ -117,7 +124,7 @@ def choose_shots(pipeline: Pipeline, label: str | None, views: Iterable[View], c
             break
         chosen.append(int(likeness.argmin()))
     return [
-        Example(label, view.picture.pixels, view.picture.name, view.region.box, view.mask)
+        Example(label, view.picture.pixels, view.picture.name, view.box, view.mask)
         for view in (sharp[number] for number in chosen)
     ]
 

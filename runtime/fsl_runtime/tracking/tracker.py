@@ -2,19 +2,22 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from fsl_runtime.errors import InputError
+from fsl_runtime.geometry import BoxLike
 from fsl_runtime.images import ImageLike, Picture, load_image
 from fsl_runtime.pipeline import Pipeline
 from fsl_runtime.results import FrameResult
 from fsl_runtime.tracking.change import Glimpse
 from fsl_runtime.tracking.dense import DenseFollower
-from fsl_runtime.tracking.followers import FaceFollower, Follower, FrameFollower
+from fsl_runtime.tracking.followers import BoxFollower, FaceFollower, Follower, FrameFollower
+from fsl_runtime.tracking.searching import SearchFollower
 from fsl_runtime.tracking.tracks import Tracks
 
 FOLLOWERS: dict[str, Callable[[Pipeline], Follower]] = {
     "crop": FrameFollower,
+    "search": SearchFollower,
     "face": FaceFollower,
     "dense": DenseFollower,
 }
@@ -25,10 +28,11 @@ STILL_SCAN_EVERY, TREMBLING_SCAN_EVERY = 60, 20
 class Tracker:
     """Follows one stream. Give it that stream's frames in order, from one thread at a time."""
 
-    def __init__(self, pipeline: Pipeline, finder: str) -> None:
+    def __init__(self, pipeline: Pipeline, kind: str, boxes: Iterable[BoxLike] | None = None) -> None:
+        """`kind` is a key of FOLLOWERS."""
         self._pipeline = pipeline
-        self._follower = FOLLOWERS[finder](pipeline)
-        self._tracks = Tracks(unknown_ends_track=finder == "crop")
+        self._follower = FOLLOWERS[kind](pipeline) if boxes is None else BoxFollower(pipeline, list(boxes))
+        self._tracks = Tracks(unknown_ends_track=kind != "face", things_move=boxes is None or kind == "face")
         self._start: float | None = None
         self._revision: int | None = None
         self._previous: Glimpse | None = None
@@ -53,14 +57,15 @@ class Tracker:
         self._tracks.begin(timestamp, cut, relabelled)
         self._examine(picture, glimpse, afresh=cut or relabelled)
         self._previous, self._revision = glimpse, revision
-        return FrameResult(self._tracks.index, timestamp, picture.pixels, *self._tracks.finish())
+        matches, events = self._tracks.finish()
+        return FrameResult(self._tracks.index, timestamp, picture.pixels, self._follower.ordered(matches), events)
 
     def _examine(self, picture: Picture, glimpse: Glimpse, afresh: bool) -> None:
         tracks, follower = self._tracks, self._follower
         changed = self._examined is None or glimpse.differs_from(self._examined)
         self._changed_since_scan |= changed
         scan = afresh or self._scan_is_due(glimpse)
-        if not (scan or changed or any(track.votes.disputed for track in tracks.in_sight)):
+        if not (scan or changed or follower.is_unsettled(tracks)):
             return
         if scan or not follower.follow(picture, tracks):
             follower.scan(picture, tracks)

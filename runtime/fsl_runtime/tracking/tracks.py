@@ -12,11 +12,19 @@ from fsl_runtime.tracking.votes import Votes
 # A track that is out of sight has left after this many frames or, where frames are rare, this many seconds.
 LOST_FRAMES, LOST_SECONDS = 15, 2.0
 MIN_OVERLAP = 0.1
-# A find with a track's label continues it from up to this many of its sizes away.
+# A find with a track's label continues it from up to this many of its widths or heights away.
 NAMED_REACH = 3.0
 MAX_CLEAR_OVERLAP = 0.05
 # Low, because the box of a thing that is being hidden slides away from its path.
 VELOCITY_SMOOTHING = 0.2
+
+
+def distance(box: Box, expected: Box) -> float:
+    """Between their centres, in widths across or heights down, whichever is more. So thin things keep apart."""
+    (x, y), (expected_x, expected_y) = centre(box), centre(expected)
+    return max(
+        abs(x - expected_x) / max(box.width, expected.width), abs(y - expected_y) / max(box.height, expected.height)
+    )
 
 
 @dataclass(eq=False)
@@ -55,10 +63,10 @@ class Track:
 class Tracks:
     """The tracks of one stream. Call `begin` and `finish` around each frame."""
 
-    def __init__(self, unknown_ends_track: bool) -> None:
+    def __init__(self, unknown_ends_track: bool, things_move: bool = True) -> None:
         self.all: list[Track] = []
         self.index, self._timestamp = -1, 0.0
-        self._unknown_ends_track = unknown_ends_track
+        self._unknown_ends_track, self._things_move = unknown_ends_track, things_move
         self._ids = itertools.count(1)
         self._events: list[Event] = []
         self._cut = self._relabelled = False
@@ -67,6 +75,15 @@ class Tracks:
     @property
     def in_sight(self) -> list[Track]:
         return [track for track in self.all if track.in_sight]
+
+    @property
+    def afresh(self) -> bool:
+        """Whether this frame owes nothing to the last."""
+        return self._cut or self._relabelled
+
+    def forget_votes(self) -> None:
+        """Let each track's look in this frame decide its label alone."""
+        self._voteless = set(self.all)
 
     def begin(self, timestamp: float, cut: bool, relabelled: bool) -> None:
         """After a `cut` to another scene, or with a gallery that was `relabelled`, earlier votes count no more."""
@@ -99,14 +116,14 @@ class Tracks:
         """
         free = [track for track in self.all if track not in known]
         doubtful = {number: look for number, look in enumerate(looks) if look and not known[number]}
-        paired = self._pair(doubtful, free)
+        paired = self.pair(doubtful, free)
         for unseen in free:
             unseen.in_sight = unseen in paired.values()
         result = []
         for number, (box, look) in enumerate(zip(boxes, looks, strict=True)):
             track = known[number] or paired.get(number)
             if track is None:
-                track = self._start(doubtful[number])
+                track = self.start(doubtful[number])
             else:
                 self.move(track, look or replace(track.place, box=box))
                 if look:
@@ -126,7 +143,7 @@ class Tracks:
             )
         track.place, track.in_sight, track.seen_at = place, True, (self.index, self._timestamp)
 
-    def _pair(self, looks: dict[int, Match], tracks: list[Track]) -> dict[int, Track]:
+    def pair(self, looks: dict[int, Match], tracks: list[Track]) -> dict[int, Track]:
         """Labels count before places, so that things which cross keep their tracks."""
         if not looks or not tracks:
             return {}
@@ -147,9 +164,8 @@ class Tracks:
 
     def _affinity(self, look: Match, track: Track, expected: Box, overlap: float) -> float:
         if look.label is not None and look.label == track.announced:
-            (x, y), (expected_x, expected_y) = centre(look.box), centre(expected)
-            distance = max(abs(x - expected_x), abs(y - expected_y)) / max(expected.width, expected.height)
-            return 2 + overlap - distance / NAMED_REACH if distance < NAMED_REACH else 0
+            apart = distance(look.box, expected)
+            return 2 + overlap - apart / NAMED_REACH if apart < NAMED_REACH and (overlap or self._things_move) else 0
         if overlap < MIN_OVERLAP:
             return 0
         if self._cut:
@@ -172,7 +188,7 @@ class Tracks:
             if track.label is None and not self._unknown_ends_track:
                 return track
             self._end(track)
-            return self._start(look)
+            return self.start(look)
         if track.announced is None and (lost := self._lost_track_of(look)):
             self._end(track)  # it was the lost thing coming back into sight, not yet recognisable
             self.move(lost, look)
@@ -183,9 +199,9 @@ class Tracks:
 
     def _lost_track_of(self, look: Match) -> Track | None:
         lost = [track for track in self.all if not track.in_sight and track.announced == look.label]
-        return self._pair({0: look}, lost).get(0)
+        return self.pair({0: look}, lost).get(0)
 
-    def _start(self, look: Match) -> Track:
+    def start(self, look: Match) -> Track:
         track = Track(next(self._ids), Votes(look), look, (self.index, self._timestamp), self.index, self.index)
         self.all.append(track)
         self._events.append(Event("appeared", track.id, track.label))

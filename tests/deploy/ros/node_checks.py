@@ -63,7 +63,9 @@ def node_command(*parameters):
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_enroll_recognise_and_remove(compressed, tmp_path):
-    command = node_command(f"gallery:={tmp_path}/new/robot.db", f"compressed:={compressed}", "false_accept_rate:=0.01")
+    command = node_command(
+        f"gallery:={tmp_path}/new/robot.db", f"compressed:={compressed}", "false_accept_rate:=0.01", "whole_frame:=true"
+    )
     with subprocess.Popen(command) as process, rclpy.init():
         try:
             robot = Robot(compressed)
@@ -88,6 +90,21 @@ def test_enroll_recognise_and_remove(compressed, tmp_path):
             assert robot.show("motorcycle-again") == []
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 0
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("parameter", ["min_size:=0.05", "boxes:='0,0,30,30;160,30,30,34'"])
+def test_a_search_or_boxes_give_the_thing_s_own_box(parameter, tmp_path):
+    with subprocess.Popen(node_command(f"gallery:={tmp_path}/g.db", parameter)) as process, rclpy.init():
+        try:
+            robot = Robot(False)
+            robot.show("motorcycle")
+            box = RegionOfInterest(x_offset=160, y_offset=30, width=30, height=34)
+            assert robot.call(Enroll, label="lamp", box=box).box == box
+            found = robot.show("motorcycle")
+            assert [each.results[0].hypothesis.class_id for each in found] == [""] * ("boxes" in parameter) + ["lamp"]
+            assert (found[-1].bbox.center.position.x, found[-1].bbox.size_y) == pytest.approx((175, 34), abs=15)
         finally:
             process.kill()
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -18,13 +19,14 @@ def json_lines(done):
 
 def test_demo_then_watch_its_video(cli, photo_files, tmp_path):
     said = cli("demo").stdout
-    for answer in ("cat in 45", "coffee in 45", "unknown in 45", "motorcycle in 45"):
-        assert answer in said
+    for name in ("red bin", "headlamp", "yellow can"):
+        assert re.search(rf"shows {name}: +{name} in [7-9]\d", said)
+    assert "stranger:  unknown in 90 of 90" in said
     assert cv2.imread(str(tmp_path / "fsl-edge-demo/demo.jpg")) is not None
-    cli("enroll", "coffee", photo_files["coffee"])
+    cli("enroll", "headlamp", photo_files["motorcycle"], "--box", "510,122,60,62")
     frames = json_lines(cli("watch", "fsl-edge-demo/demo.mp4", "--json"))
-    assert [frame["index"] for frame in frames] == list(range(180))
-    assert [frames[index]["matches"][0]["label"] for index in (20, 65, 110)] == [None, "coffee", None]
+    assert [frame["index"] for frame in frames] == list(range(90))
+    assert [frames[index]["matches"][0]["label"] for index in (20, 65)] == ["headlamp"] * 2
 
 
 def test_a_forgotten_label_is_not_taken_from_the_first_photo(cli, photo_files, tmp_path):

@@ -37,7 +37,7 @@ def test_a_file_gives_a_result_for_every_frame_and_a_cut_shows_at_once(taught, c
 
 
 def test_a_still_scene_is_looked_at_once_and_repeats_its_match(taught, views):
-    with mock.patch.object(taught.pipeline, "recognize", wraps=taught.pipeline.recognize) as looks:
+    with mock.patch.object(taught.pipeline, "propose", wraps=taught.pipeline.propose) as looks:
         results = list(taught.watch([views["cat"]] * 30))
     assert looks.call_count == 1
     assert all(result.matches == results[0].matches for result in results)

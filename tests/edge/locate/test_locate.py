@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -77,14 +78,14 @@ def test_other_labels_change_nothing_and_a_twin_label_is_ambiguous(copied, scene
     (before,) = copied.recognize(scene)
     copied.enroll("motorcycle", photos["motorcycle"], box=(110, 60, 580, 400))
     (after,) = copied.recognize(scene)
-    assert after == before and np.array_equal(after.mask, before.mask)
+    assert replace(after, candidates=after.candidates[:1]) == before and np.array_equal(after.mask, before.mask)
     assert [match.label for match in copied.recognize(photos["motorcycle-again"])] == ["motorcycle"]
 
     shot = next(copied.gallery.shots())
     (advice,) = copied.enroll("mug", load_image(shot.crop).pixels, mask=load_image(shot.crop).visible).advice
     assert advice.kind == "collision" and "'cup'" in advice.message
     (match,) = copied.recognize(scene)
-    assert {candidate.label for candidate in match.candidates} == {"cup", "mug"}
+    assert {candidate.label for candidate in match.candidates[:2]} == {"cup", "mug"}
     copied.remove("mug")
     copied.gallery.add([type(shot)("twin", shot.vectors)])
     assert [match.ambiguous for match in copied.recognize(scene)] == [True]
@@ -106,7 +107,7 @@ def test_a_negative_silences_a_look_alike_but_not_the_thing(copied, scene_with):
 def test_the_empty_scene_as_a_negative_silences_false_finds(cup_gallery, tmp_path, scene_with):
     empty, (fixture,) = scene_with((650, 300, 0.5, 0))
     scene, (_, *masks) = scene_with((650, 300, 0.5, 0), (200, 250, 0.5, 0))
-    empty[fixture] = scene[fixture] = scene[fixture][:, ::-1]  # a blue cup that is always there
+    empty[fixture] = scene[fixture] = scene[fixture] * (1, 1, 0.6)  # a brown cup that is always there
     with Recognizer(shutil.copy(cup_gallery, tmp_path), false_accept_rate=0.7) as lax:
         assert lax.recognize(empty)
         lax.enroll_negative(empty)

@@ -12,7 +12,7 @@ def test_a_run_is_measured_saved_compared_and_drawn(cli, tmp_path):
     run = json.loads(text)
     assert {"Processor", "ONNX Runtime"} <= set(run["machine"])
     assert [list(each["case"].values()) for each in run["measurements"]] == [
-        ["objects", "cpu", "fp32", batch, 30] for batch in (1, 8)
+        ["objects", "cpu", "fp32", batch, 30, None] for batch in (1, 8)
     ]
     for measured in run["measurements"]:
         stages = measured["stages"]

@@ -35,7 +35,7 @@ def folder(photos, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def embedded(folder):
-    with Recognizer() as recognizer:
+    with Recognizer(whole_frame=True) as recognizer:
         return embed_photos(recognizer.pipeline, photos_of(evaluation_classes(folder)), with_parts=True)
 
 
@@ -45,7 +45,7 @@ def test_an_episode_gets_the_answers_of_a_real_gallery(head, embedded, monkeypat
     drawn = sample_episodes(embedded.labels, 6, 2, count=1, seed=1)
     rows = drawn.queries.ravel()
     paths = np.array([photo.path for photo in embedded.photos])
-    with Recognizer(head=None if head in BATCH_HEADS else head) as recognizer:
+    with Recognizer(head=None if head in BATCH_HEADS else head, whole_frame=True) as recognizer:
         for place, shots in enumerate(drawn.shots[0]):
             recognizer.enroll(str(place), list(paths[shots]))
         card = recognizer.model.card

@@ -53,6 +53,14 @@ def test_boxes(client, photos):
         assert "The box" in response.json()["detail"]
 
 
+def test_a_stream_takes_boxes_and_enrolling_says_what_it_took(client, photos):
+    both = cv2.imencode(".png", np.hstack([photos["cat"][:300, :400], photos["coffee"][:300, :400]]))[1].tobytes()
+    assert client.post("/api/enroll?label=cat&box=0,0,400,300", content=both).json()["boxes"] == [[0, 0, 400, 300]]
+    for boxes, expected in ((["400,0,400,300", "0,0,400,300"], [None, "cat"]), (["0,0,400,300"], ["cat"])):
+        answer = client.post("/api/frames", params={"stream": "a", "box": boxes}, content=both).json()
+        assert [match["label"] for match in answer["matches"]] == expected
+
+
 def test_several_photos_are_enrolled_together_or_not_at_all(client, jpegs):
     files = [("image", jpegs["motorcycle"]), ("image", jpegs["motorcycle-again"])]
     refused = client.post("/api/enroll?label=bike", files=[*files, ("image", b"not a picture")])

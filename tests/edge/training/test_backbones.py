@@ -37,6 +37,7 @@ def test_the_export_gives_the_vectors_that_validation_saw(options, make_glyphs, 
     vectors, _ = load_best(tmp_path / "run", load_encoder(options["backbone"], run.plan.image_size, fetch=False))
     with Recognizer(model=tmp_path / "model") as recognizer:
         assert np.abs(recognizer.embed(photos) - vectors).max() < 1e-3
+        assert recognizer.whole_frame == (options["backbone"] != "objects")
         # Two validation classes say less than a built-in backbone's card does.
         kept_statistics = recognizer.model.card.statistics == open_model("objects").card.statistics
     assert kept_statistics == (options["backbone"] == "objects")

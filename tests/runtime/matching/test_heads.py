@@ -149,7 +149,7 @@ def test_migration_ends_a_refinement_and_merging_does_not_carry_one():
         assert refined(gallery)
         assert not refined(target)
         stamp = STAMP._replace(fingerprint="e" * 32)
-        transfer.migrate(gallery, stamp, lambda crops: unit(np.ones((len(crops), 1, WIDTH // 2))))
+        transfer.migrate(gallery, stamp, lambda crops, _: unit(np.ones((len(crops), 1, WIDTH // 2))))
         assert not refined(gallery)
 
 

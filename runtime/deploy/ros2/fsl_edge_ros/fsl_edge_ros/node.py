@@ -10,13 +10,15 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage, Image, RegionOfInterest
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from fsl_edge import FslEdgeError, Match, Recognizer
 from fsl_edge_ros.images import compressed_pixels, raw_pixels
 from fsl_edge_ros.parameters import PARAMETERS
+from fsl_runtime.errors import InputError
+from fsl_runtime.geometry import parse_box
 
 # Sensor-data QoS, but keeping only the newest image.
 NEWEST_ONLY = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT, durability=DurabilityPolicy.VOLATILE)
@@ -42,9 +44,13 @@ class RecognizerNode(Node):
             for name, (default, text) in PARAMETERS.items()
         }
         gallery, compressed = settings.pop("gallery"), settings.pop("compressed")
+        search, boxes = settings.pop("search"), settings.pop("boxes")
+        self._boxes = None if boxes == "none" else [parse_box(text) for text in boxes.split(";")]
         chosen = {name: value for name, value in settings.items() if value != PARAMETERS[name][0]}
+        if search and chosen.setdefault("whole_frame", False):
+            raise InputError("The parameters search and whole_frame are opposites. Set one of them.")
         self.recognizer = Recognizer(gallery, **chosen)
-        self._tracker = self.recognizer.tracker()
+        self._tracker = self.recognizer.tracker(boxes=self._boxes)
         self._newest: tuple[np.ndarray, float] | None = None
 
         topic = self.resolve_topic_name("image") + ("/compressed" if compressed else "")
@@ -62,7 +68,7 @@ class RecognizerNode(Node):
             self.get_logger().error(str(error), throttle_duration_sec=5)
             return
         self._newest = pixels, time.monotonic()
-        if self.recognizer.model.card.finder == "crop":  # a whole frame that shows nothing known is no find
+        if self.recognizer.model.card.finder == "crop" and not self._boxes:  # "nothing known here" is no detection
             matches = [match for match in matches if match.label is not None]
         detections = [detection(match, message.header) for match in matches]
         self._detections.publish(Detection2DArray(header=message.header, detections=detections))
@@ -78,6 +84,8 @@ class RecognizerNode(Node):
             response.message = str(error)
         else:
             response.success, response.shot_ids = True, enrollment.shot_ids
+            x, y, width, height = enrollment.boxes[0]
+            response.box = RegionOfInterest(x_offset=x, y_offset=y, width=width, height=height)
             response.message = " ".join(advice.message for advice in enrollment.advice)
         return response
 

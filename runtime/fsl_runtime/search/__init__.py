@@ -1,0 +1,1 @@
+"""Finds and names the things in a cluttered frame."""
