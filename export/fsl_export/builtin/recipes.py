@@ -81,7 +81,7 @@ RECIPES = {
             finder="dense",
             networks=_embedder(448, 252),
             finder_settings={"patch_size": 14},
-            statistics=Statistics(0.93, 0.06, 0.005, 0, source="a label's false detections in HOPE, OTB and TFOD"),
+            statistics=Statistics(0.9, 0.06, 0.005, 0, source="a label's false detections in HOPE, OTB and TFOD"),
             false_accept_rate=0.03,
             join_above=2,  # a code's rows are never averaged
         ),

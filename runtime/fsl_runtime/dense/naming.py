@@ -32,6 +32,8 @@ def named(
     table = np.array([regions.scores(code) for code in codes.values()]).T
     for proposal, close_up, scores in zip(proposals, seen, table, strict=True):
         scores = (scores + OBJECTNESS_WEIGHT * np.log(proposal.objectness)).clip(max=1)
+        # A thing that has turned or bent looks less like its shot in a close-up than the search by patches found it.
+        scores = scores + max(proposal.score - scores.max(), 0) / 2
         candidates = [Candidate(labels[index], float(scores[index])) for index in np.argsort(-scores)[:CANDIDATES]]
         match = decide(candidates, rule.threshold, rule.margin, proposal.box)
         if match.label and negatives:

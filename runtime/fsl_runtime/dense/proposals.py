@@ -30,6 +30,8 @@ class Proposal(NamedTuple):
     """What the search by patches sought."""
     mask: np.ndarray | None = None
     """Of the box."""
+    score: float = -1.0
+    """How well the search by patches found its label's parts."""
 
 
 def found_by_patches(encoder: PatchEncoder, pixels: np.ndarray, codes: dict[str, Code]) -> list[Proposal]:
@@ -44,7 +46,7 @@ def found_by_patches(encoder: PatchEncoder, pixels: np.ndarray, codes: dict[str,
         if inside.any():
             tight, objectness = bounding_box(inside), min(int(find.region.sum()), LARGE) / BELIEVABLE
             box = tight._replace(x=place.x + tight.x, y=place.y + tight.y)
-            proposals.append(Proposal(box, objectness, label, cut(inside, tight)))
+            proposals.append(Proposal(box, objectness, label, cut(inside, tight), find.score))
     return proposals
 
 

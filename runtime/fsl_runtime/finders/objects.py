@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from fsl_runtime.backends.base import Backend
@@ -11,7 +10,7 @@ from fsl_runtime.finders.base import NO_HINTS, Hints, Region
 from fsl_runtime.finders.crop import CropFinder
 from fsl_runtime.finders.object_scan import DEFAULT_MIN_SIZE, scan
 from fsl_runtime.finders.usable_shots import check_usable
-from fsl_runtime.geometry import area, clipped, containment, cut, shared_area, whole
+from fsl_runtime.geometry import area, containment, cut, shared_area, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.results import Box
 
@@ -22,7 +21,10 @@ CUT_OUT_OPACITY = 0.97
 SUBJECT_OBJECTNESS, SUBJECT_LEAD = 0.5, 2.0
 # Salience falls off from the picture's centre as a Gaussian with this deviation, in shares of its sides.
 CENTRE_DEVIATION = 0.25
-TIGHTENING_MARGIN, TIGHT_SHARE = 0.25, 0.8
+# A box is loose if a thing has this share of its area in it, and fills less than this share of it.
+INSIDE_SHARE, TIGHT_SHARE = 0.8, 0.8
+# Below this objectness, such a thing may be a part of what the user boxed.
+WHOLE_OBJECTNESS = 0.85
 
 
 class ObjectFinder(CropFinder):
@@ -61,34 +63,38 @@ class ObjectFinder(CropFinder):
         )
         return region
 
-    def tightened(self, crop: np.ndarray) -> np.ndarray | None:
-        """The thing in the middle of a loose crop, as this finder would box it; None if the crop is tight already."""
-        # In a plain margin, a thing that fills the crop is still seen as one, and outranks its parts.
-        down, across = (round(TIGHTENING_MARGIN * side) for side in crop.shape[:2])
-        colour = np.median(np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]]), axis=0).tolist()
-        framed = cv2.copyMakeBorder(crop, down, down, across, across, cv2.BORDER_CONSTANT, value=colour)
-        regions = self._regions(framed, NO_HINTS)
-        box = regions[subject_of(regions)].box
-        box = clipped(box._replace(x=box.x - across, y=box.y - down), crop)
-        middle = Box(crop.shape[1] // 2, crop.shape[0] // 2, 1, 1)
-        return cut(crop, box) if shared_area(box, middle) and area(box) < TIGHT_SHARE * area(whole(crop)) else None
-
     def close(self) -> None:
         self.backend.close()
 
 
 def subject_of(regions: Sequence[Region]) -> int:
     """The index of what a picture is of: a clear, large, central thing with no rival, or else 0, the whole picture."""
-    if len(regions) < 2:
+    return _subject([region.box for region in regions], [region.objectness for region in regions[1:]])
+
+
+def _subject(places: Sequence[Box], sureness: Sequence[float]) -> int:
+    """The first place is the picture, and the others are things in it with this objectness."""
+    frame, *things = places
+    if not things:
         return 0
-    boxes = np.array([region.box for region in regions[1:]]) / np.tile(regions[0].box[2:], 2)
-    objectness = np.array([region.objectness for region in regions[1:]])
+    boxes, objectness = np.subtract(things, (frame.x, frame.y, 0, 0)) / np.tile(frame[2:], 2), np.array(sureness)
     off_centre = np.square(boxes[:, :2] + boxes[:, 2:] / 2 - 0.5).sum(axis=1)
     salience = objectness**3 * np.sqrt(boxes[:, 2:].prod(axis=1)) * np.exp(-off_centre / (2 * CENTRE_DEVIATION**2))
     best = int(salience.argmax())
     apart = np.maximum(containment(boxes, boxes[best])[:, 0], containment(boxes[best], boxes)[0]) < 0.5
     clear = objectness[best] > SUBJECT_OBJECTNESS and salience[best] > SUBJECT_LEAD * salience[apart].max(initial=0)
     return best + 1 if clear else 0
+
+
+def thing_in(box: Box, regions: Sequence[Region]) -> Region | None:
+    """What stands out in the middle of a loose box; None if the box is tight already, or holds no such thing."""
+    inside = [region for region in regions if shared_area(region.box, box) > INSIDE_SHARE * area(region.box)]
+    boxes = [box, *(region.box for region in inside)]
+    if not (index := _subject(boxes, [region.objectness for region in inside])):
+        return None
+    thing, middle = inside[index - 1], Box(box.x + box.width // 2, box.y + box.height // 2, 1, 1)
+    is_smaller = shared_area(thing.box, middle) and area(thing.box) < TIGHT_SHARE * area(box)
+    return thing if is_smaller and thing.objectness > WHOLE_OBJECTNESS else None
 
 
 def _nearest(regions: list[Region], places: Sequence[Box]) -> list[Region]:

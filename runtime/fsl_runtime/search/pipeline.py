@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_runtime.finders.base import NO_HINTS, Hints, Region
-from fsl_runtime.finders.objects import ObjectFinder, subject_of
-from fsl_runtime.gallery.records import CROP_LONG_SIDE, encode_crop, shrink_crop
+from fsl_runtime.finders.objects import ObjectFinder, subject_of, thing_in
+from fsl_runtime.gallery.records import encode_crop
 from fsl_runtime.geometry import containment, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.matching.decision import discounted
@@ -84,28 +84,26 @@ class SearchPipeline(Pipeline):
         )
 
     def draft(self, picture: Picture, box: Box | None, mask: np.ndarray | None, negative: bool) -> Draft:
-        region = self.select(picture, box, mask, negative)
-        (vectors,) = self.shot_vectors([Picture(region.pixels, picture.name)], negative)
-        level = None if negative else self._clutter_level(picture, region.box, vectors)
+        if negative:
+            return super().draft(picture, box, mask, negative)
+        region, things = self.finder.select(picture, box, mask), self.propose(picture)[1:]
+        # A user's box is often looser than the finder's, which is what the shot will be compared with.
+        tight = thing_in(region.box, things) if box or mask is not None else None
+        vectors = self._turned([region.pixels, tight.pixels] if tight else [region.pixels])
+        level = self._clutter_level(things, region.box, vectors)
         return Draft(vectors, lambda: encode_crop(region.pixels), region.box, region.concerns, level)
 
     def shot_vectors(self, crops: list[Picture], negative: bool = False) -> list[np.ndarray]:
-        """A shot has a row for each view and quarter turn that looks new. A negative has one for each thing in it."""
+        """A shot has a row for each quarter turn that looks new. A negative has one for each thing in it."""
         if negative:
             return [self.embedder.shots(region.pixels for region in self.propose(crop)) for crop in crops]
-        return [self._views_of(crop) for crop in crops]
+        return [self._turned([crop.pixels]) for crop in crops]
 
-    def _views_of(self, crop: Picture) -> np.ndarray:
-        """The crop and, since a user's box is often looser than the finder's, the thing that stands out in it."""
-        pixels = shrink_crop(crop.pixels) if max(crop.pixels.shape) > CROP_LONG_SIDE else crop.pixels
-        views = [view for view in (crop.pixels, self.finder.tightened(pixels)) if view is not None]
+    def _turned(self, views: list[np.ndarray]) -> np.ndarray:
         turned = self.embedder.shots(np.rot90(view, turns) for turns in range(4) for view in views)
         return _unlike_rows(turned, self.embedder.card.join_above)
 
-    def _clutter_level(self, picture: Picture, box: Box, shot: np.ndarray) -> float | None:
-        if box == whole(picture.pixels):
-            return None
-        regions = self.propose(picture)
+    def _clutter_level(self, regions: list[Region], box: Box, shot: np.ndarray) -> float | None:
         boxes = [region.box for region in regions]
         apart = np.maximum(containment(boxes, box)[:, 0], containment(box, boxes)[0]) < CLUTTER_OVERLAP
         others = [regions[index] for index in np.flatnonzero(apart)[:CLUTTER_REGIONS]]
