@@ -13,7 +13,8 @@ from fsl_runtime.resizing import resize
 
 Item = TypeVar("Item")
 
-BATCH = 8
+# On a CPU, a larger batch takes more memory and is hardly quicker.
+BATCH, CPU_BATCH = 8, 4
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -40,7 +41,8 @@ class Embedder:
     def queries(self, crops: Iterable[np.ndarray]) -> np.ndarray:
         """One vector for each crop. Only one batch of inputs is held at a time."""
         inputs = (resize(crop, self.card.input_size) for crop in crops)
-        outputs = [self.backend.run(np.array(batch))[0] for batch in batches(inputs, BATCH)]
+        size = CPU_BATCH if self.backend.name == "cpu" else BATCH
+        outputs = [self.backend.run(np.array(batch))[0] for batch in batches(inputs, size)]
         if not outputs:
             return self.queries([np.zeros((1, 1, 3), np.uint8)])[:0]
         return np.concatenate(outputs)

@@ -18,9 +18,9 @@ PROPOSALS_PER_TILE, PROPOSALS_PER_PLACE = 48, 3
 # A picture that is more opaque than this is a photo with rounded corners or the like, and no cut-out.
 CUT_OUT_OPACITY = 0.97
 # A thing stands out with this objectness, and this many times the salience of anything apart from it.
-SUBJECT_OBJECTNESS, SUBJECT_LEAD = 0.5, 2.0
-# Salience falls off from the picture's centre as a Gaussian with this deviation, in shares of its sides.
-CENTRE_DEVIATION = 0.25
+SUBJECT_OBJECTNESS, SUBJECT_LEAD = 0.6, 1.5
+# Salience is objectness and area to these powers, times a Gaussian around the picture's centre, in shares of its sides.
+SALIENCE_POWERS, CENTRE_DEVIATION = (5, 0.4), 0.2
 # A box is loose if a thing has this share of its area in it, and fills less than this share of it.
 INSIDE_SHARE, TIGHT_SHARE = 0.8, 0.8
 # Below this objectness, such a thing may be a part of what the user boxed.
@@ -79,7 +79,8 @@ def _subject(places: Sequence[Box], sureness: Sequence[float]) -> int:
         return 0
     boxes, objectness = np.subtract(things, (frame.x, frame.y, 0, 0)) / np.tile(frame[2:], 2), np.array(sureness)
     off_centre = np.square(boxes[:, :2] + boxes[:, 2:] / 2 - 0.5).sum(axis=1)
-    salience = objectness**3 * np.sqrt(boxes[:, 2:].prod(axis=1)) * np.exp(-off_centre / (2 * CENTRE_DEVIATION**2))
+    salience = objectness ** SALIENCE_POWERS[0] * boxes[:, 2:].prod(axis=1) ** SALIENCE_POWERS[1]
+    salience *= np.exp(-off_centre / (2 * CENTRE_DEVIATION**2))
     best = int(salience.argmax())
     apart = np.maximum(containment(boxes, boxes[best])[:, 0], containment(boxes[best], boxes)[0]) < 0.5
     clear = objectness[best] > SUBJECT_OBJECTNESS and salience[best] > SUBJECT_LEAD * salience[apart].max(initial=0)
