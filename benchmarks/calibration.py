@@ -25,7 +25,7 @@ PHOTOS, RUNS = 300, 10
 
 
 def report_accuracy(model: Model, folder: Path) -> None:
-    with Recognizer(model=model.folder, backend="cpu", precision="fp32") as recognizer:
+    with Recognizer(model=model.folder, backend="cpu", precision="fp32", whole_frame=True) as recognizer:
         sample = sample_photos(folder, recognizer.pipeline.finder, model.card.input_size, PHOTOS, lambda *_: None)
     way = usable_classes(sample.labels, 1)
     episodes = sample_episodes(sample.labels, way, count=500)

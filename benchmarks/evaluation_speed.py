@@ -70,7 +70,7 @@ def main() -> None:
     # EasyFSL passes an argument that PyTorch's Sampler no longer takes.
     torch.utils.data.Sampler.__init__ = lambda self, data_source=None: None
     photos = photos_of(evaluation_classes(options.data / "cifar-fs"), most=options.per_class)
-    with Recognizer(model=options.model, precision="fp32") as recognizer:
+    with Recognizer(model=options.model, precision="fp32", whole_frame=True) as recognizer:
         data, card = embed_photos(recognizer.pipeline, photos), recognizer.model.card
     print(f"{np.shape(data.queries)} features, seconds for {EPISODES} episodes")
     print("| Head | Episode | fsl-edge | EasyFSL | Ratio | Accuracy, fsl-edge | Accuracy, EasyFSL |")

@@ -36,7 +36,7 @@ def time_heads(folder: Path, model: str) -> None:
     classes = evaluation_classes(folder)
     frames = [load_image(paths[-1]).pixels for paths in classes.values()]
     for head in LIVE_HEADS:
-        with Recognizer(model=model, precision="fp32", head=head) as recognizer:
+        with Recognizer(model=model, precision="fp32", head=head, whole_frame=True) as recognizer:
             for label, paths in classes.items():
                 recognizer.enroll(label, paths[:5])
             if head == "semi-supervised":
@@ -60,7 +60,7 @@ def main() -> None:
         return
     widest = 0.0
     print(f"| Data | Way | Shot | {' | '.join(f'`{head}`' for head in HEADS)} |")
-    with Recognizer(model=options.model, precision="fp32") as recognizer:
+    with Recognizer(model=options.model, precision="fp32", whole_frame=True) as recognizer:
         card = recognizer.model.card
         for name, folder, way in SETS:
             photos = photos_of(evaluation_classes(options.data / folder), most=PER_CLASS)

@@ -1,6 +1,7 @@
 """Every feature through Python, the command line and HTTP. Prints the tables of docs/interfaces.md.
 
-usage: python benchmarks/interfaces.py DATA [frames] [faces] [labels] [upkeep] [folder] [evaluation] [large-folder]
+usage: python benchmarks/interfaces.py DATA [frames] [search] [faces] [labels] [upkeep]
+       [folder] [evaluation] [large-folder]
 
 `faces` needs the weights in FSL_EDGE_TEST_MODELS. A cell holds milliseconds: Python / command line / HTTP.
 """
@@ -49,15 +50,18 @@ class Table(dict[str, list[str]]):
 
 
 @contextlib.contextmanager
-def interfaces(gallery: Path) -> Iterator[tuple[Recognizer, Callable, Callable]]:
-    with Recognizer(gallery) as recognizer, serving(gallery) as (port, _):
+def interfaces(gallery: Path, whole_frame: bool = True) -> Iterator[tuple[Recognizer, Callable, Callable]]:
+    with Recognizer(gallery, whole_frame=whole_frame) as recognizer, serving(gallery, whole_frame) as (port, _):
 
         def web(method: str, path: str, body: bytes | None = None) -> None:
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
                 status, answer = call(connection, method, path, body)
             assert status < 300, answer
 
-        yield recognizer, lambda *arguments: cli(*arguments, "-g", gallery), web
+        def command(name: str, *arguments: object) -> None:
+            cli(name, *arguments, "-g", gallery, *["--whole-frame"] * (whole_frame and name != "gallery"))
+
+        yield recognizer, command, web
 
 
 def cli(*arguments: object) -> None:
@@ -76,10 +80,10 @@ def saved(frames: list[np.ndarray], folder: Path, count: int) -> list[Path]:
     return paths
 
 
-def _photo_rows(table: Table, gallery: Path, frames: list[np.ndarray], count: int) -> None:
+def _photo_rows(table: Table, gallery: Path, frames: list[np.ndarray], count: int, whole_frame: bool = False) -> None:
     paths = saved(frames, folder := gallery.with_name(fresh()), count)
     jpegs, timed = [path.read_bytes() for path in paths], functools.partial(table.time, per=count, rounds=0)
-    with interfaces(gallery) as (recognizer, command, web):
+    with interfaces(gallery, whole_frame) as (recognizer, command, web):
         web("POST", "/api/recognize", jpegs[0])
         timed(
             "`recognize`, each photo",
@@ -99,7 +103,7 @@ def _photo_rows(table: Table, gallery: Path, frames: list[np.ndarray], count: in
             lambda: command("enroll", fresh(), paths[0], "--box", "0,0,9999,9999"),
             lambda: web("POST", f"/api/enroll?label={fresh()}&box=0,0,9999,9999", jpegs[0]),
         )
-        if recognizer.model.card.finder == "crop":
+        if whole_frame:
             table.time("`compare`", lambda: recognizer.compare(*paths[:2]), lambda: cli("compare", *paths[:2]))
         height, width = frames[0].shape[:2]
         layout, tracker = (
@@ -114,8 +118,16 @@ def frames(data: Path, scratch: Path) -> None:
     table = Table()
     for name, size in SIZES.items():
         fill_gallery(gallery := scratch / f"{name}.db", "objects", 10)
-        _photo_rows(table, gallery, photo_frames(data, size, 10), 100)
+        _photo_rows(table, gallery, photo_frames(data, size, 10), 100, whole_frame=True)
     table.show("Frame", SIZES)
+
+
+def search(data: Path, scratch: Path) -> None:
+    table, photos = Table(), sorted(data.glob("davis/*/00000.jpg"))
+    for name in ("320p", "4K"):
+        fill_gallery(gallery := scratch / f"{name}.db", "objects", 10)
+        _photo_rows(table, gallery, [cv2.resize(cv2.imread(str(path)), SIZES[name]) for path in photos], 40)
+    table.show("Searching", ("320p", "4K"))
 
 
 def faces(data: Path, scratch: Path) -> None:
@@ -205,7 +217,7 @@ def folder(data: Path, scratch: Path, count: int = 1000, python: bool = True) ->
     def timed(title: str, call: Way, *arguments: object) -> None:
         table.time(title, call if python else None, lambda: cli(*arguments), per=count, rounds=0)
 
-    with Recognizer(first) as recognizer, Gallery(first) as gallery:
+    with Recognizer(first, whole_frame=True) as recognizer, Gallery(first) as gallery:
         timed("`enroll`", lambda: recognizer.enroll_folder(source), "enroll", "--folder", source, "-g", second)
         timed(
             "`recognize`", lambda: all(map(recognizer.recognize, photos_in(source))), "recognize", source, "-g", second
@@ -229,5 +241,5 @@ def evaluation(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (frames, faces, labels, upkeep, folder, evaluation)}
+    parts = {part.__name__: part for part in (frames, search, faces, labels, upkeep, folder, evaluation)}
     run_parts(parts | {"large-folder": functools.partial(folder, count=10_000, python=False)}, __doc__)

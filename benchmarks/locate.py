@@ -6,7 +6,6 @@ usage: python benchmarks/locate.py DATA [scenes | davis | speed | pictures]
 import itertools
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,7 +26,6 @@ CONDITIONS: dict[str, dict] = {
     "a third hidden": {"hidden": True},
     "seen from 45° aside": {"view": 45},
 }
-STRICT_RATE = 0.001
 LOOP = 5  # frames in a row, so that threads which one leaves spinning count against the next
 BOTTLE = (286, 108, 68, 208)
 
@@ -88,28 +86,20 @@ def pasted_scenes(data: Path, things: list[Path], condition: dict, seed: int) ->
 def scenes(data: Path) -> None:
     """Every other COIL object is enrolled from one plain photo; the rest are strangers."""
     things = sorted((data / "objects/coil").iterdir())
-    with Recognizer(model="locate", false_accept_rate=STRICT_RATE) as strict:
-        strict_threshold = strict.threshold
     with Recognizer(model="locate") as recognizer:
         for thing in things[1::2]:
             recognizer.enroll(thing.name, coil_photo(thing))
         labels = recognizer.labels
-        print(
-            f"{len(labels)} labels; thresholds {recognizer.threshold:.3f} and, at {STRICT_RATE}, {strict_threshold:.3f}"
-        )
         for seed, (name, condition) in enumerate(CONDITIONS.items()):
-            finds, absent = [], Counter[bool]()
+            finds = []
             for scene, masks in pasted_scenes(data, things, condition, seed):
                 matches = recognizer.recognize(scene)
-                finds += [(m.score, overlap(m.mask, masks[m.label]) if m.label in masks else 0) for m in matches]
-                absent.update(any(m.label == label for m in matches) for label in labels if label not in masks)
-            scores, overlaps = np.array(finds).T
-            right, kept = overlaps >= 0.5, scores > strict_threshold
+                finds += [overlap(m.mask, masks[m.label]) if m.label in masks else 0 for m in matches]
+            overlaps = np.array(finds)
+            right = overlaps >= 0.5
             print(
-                f"{name}: precision {right.mean():.0%}, recall {right.sum() / len(labels):.0%}, "
-                f"mask IoU {overlaps[right].mean():.0%}, found where absent {absent[True] / absent.total():.1%}; "
-                f"strict: precision {right[kept].sum() / max(kept.sum(), 1):.0%}, "
-                f"recall {right[kept].sum() / len(labels):.0%}"
+                f"{name}: recall {right.sum() / len(labels):.0%}, precision {right.sum() / max(len(right), 1):.0%}, "
+                f"mask IoU {overlaps[right].mean():.0%}"
             )
 
 

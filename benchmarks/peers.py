@@ -72,7 +72,7 @@ def objects(data: Path, scratch: Path) -> None:
         "EasyFSL": peer_scripts.EasyFslScript(),
     }
     row("objects", [OURS, *scripts])
-    with Recognizer() as recognizer:
+    with Recognizer(whole_frame=True) as recognizer:
         embedders = [lambda photo: recognizer.embed(photo)[0], *scripts.values()]
         accuracy_rows(data, embedders)
         shots = photo_frames(data, SIZES["720p"])[::4]
@@ -97,7 +97,7 @@ def objects(data: Path, scratch: Path) -> None:
 def accurate(data: Path, _: Path) -> None:
     dino = peer_scripts.plain_dino((224, 224))
     row("objects-accurate", [OURS, "DINOv2-S"])
-    with Recognizer(model="objects-accurate") as recognizer:
+    with Recognizer(model="objects-accurate", whole_frame=True) as recognizer:
         embedders = (
             lambda photo: recognizer.embed(photo)[0],
             lambda photo: dino(cv2.resize(photo, (224, 224), interpolation=cv2.INTER_AREA))[0][0],
@@ -113,9 +113,9 @@ def start_up(data: Path, scratch: Path) -> None:
     photo = str(next(data.resolve().glob("objects/dreambooth/*/*")))
     gallery, graph, report = (f"{scratch}/{name}" for name in ("gallery.db", "graph.onnx", "memory"))
     Path(graph).write_bytes(peer_scripts.mobilenet_graph())
-    with Recognizer(gallery) as recognizer:
+    with Recognizer(gallery, whole_frame=True) as recognizer:
         recognizer.enroll("thing", photo)
-    commands = {OURS: [Path(sys.executable).with_name("fsl-edge"), "recognize", photo, "-g", gallery]}
+    commands = {OURS: [Path(sys.executable).with_name("fsl-edge"), "recognize", photo, "-g", gallery, "--whole-frame"]}
     for name, script in (
         ("OpenVINO", "OpenVinoScript(graph)"),
         ("ONNX Runtime", "OnnxRuntimeScript(graph)"),

@@ -24,7 +24,7 @@ from fsl_runtime.photo_folders import photos_by_label
 
 def host(data: Path, _: Path) -> None:
     frames = photo_frames(data, (1920, 1080))
-    with Recognizer() as recognizer:
+    with Recognizer(whole_frame=True) as recognizer:
         for number, frame in enumerate(frames[::4]):
             recognizer.enroll(str(number), frame)
         backend, stopwatch, laps = recognizer.pipeline.embedder.backend, Stopwatch(), []
@@ -48,7 +48,7 @@ def gallery(data: Path, scratch: Path) -> None:
 
 
 def _one_gallery(path: Path, plain: Path, frames: list[np.ndarray]) -> None:
-    with Recognizer(path) as recognizer, contextlib.closing(sqlite3.connect(plain)) as sql:
+    with Recognizer(path, whole_frame=True) as recognizer, contextlib.closing(sqlite3.connect(plain)) as sql:
         with sql:
             sql.execute("CREATE TABLE labels (name TEXT, vector BLOB)")
             rows = ((shot.label, shot.vectors.tobytes()) for shot in recognizer.gallery.shots())
@@ -90,11 +90,11 @@ def folder(data: Path, scratch: Path) -> None:
     paths = (scratch / f"{number}.db" for number in itertools.count())
 
     def whole(source: Path) -> None:
-        with Recognizer(next(paths)) as recognizer:
+        with Recognizer(next(paths), whole_frame=True) as recognizer:
             recognizer.enroll_folder(source)
 
     def loop(source: Path) -> None:
-        with Recognizer(next(paths)) as recognizer:
+        with Recognizer(next(paths), whole_frame=True) as recognizer:
             for label, photos in photos_by_label(source).items():
                 for photo in photos:
                     recognizer.enroll(label, photo)

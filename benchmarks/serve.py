@@ -25,8 +25,8 @@ ROUNDS, CALLS = 10, 30
 
 
 @contextlib.contextmanager
-def serving(gallery: Path) -> Iterator[tuple[int, psutil.Process]]:
-    command = [COMMAND, "serve", "-g", gallery, "--port", "0"]
+def serving(gallery: Path, whole_frame: bool = True) -> Iterator[tuple[int, psutil.Process]]:
+    command = [COMMAND, "serve", "-g", gallery, "--port", "0", "--whole-frame" if whole_frame else "--search"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             port = next(found[1] for line in server.stderr if (found := re.search(r":(\d+)/$", line)))
@@ -89,7 +89,10 @@ def load(recognizer: Recognizer, port: int, server: psutil.Process, jpegs: list[
 
 
 def main(data: Path, seconds: float) -> None:
-    with tempfile.TemporaryDirectory() as scratch, Recognizer(Path(scratch, "gallery.db")) as recognizer:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Recognizer(Path(scratch, "gallery.db"), whole_frame=True) as recognizer,
+    ):
         jpegs = []
         for folder in sorted((data / "objects/dreambooth").iterdir()):
             first, second = sorted(folder.iterdir())[:2]

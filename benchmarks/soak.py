@@ -33,7 +33,7 @@ def main(data: str, minutes: str = "30") -> None:
     process, done, start, report_at = psutil.Process(), threading.Event(), time.monotonic(), 0.0
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Recognizer(f"{scratch}/g.db") as recognizer,
+        Recognizer(f"{scratch}/g.db", whole_frame=True) as recognizer,
         ThreadPoolExecutor(1) as pool,
     ):
         churning = pool.submit(churn, recognizer, photos, done)

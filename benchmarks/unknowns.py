@@ -5,81 +5,79 @@ Prints the tables under "Unknowns" in docs/benchmarks.md.
 usage: python benchmarks/unknowns.py DATA [MODEL]
 """
 
+import hashlib
 import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from fsl_edge import Box, Recognizer
-from fsl_runtime.gallery.records import Shot, encode_crop
+from fsl_edge import Recognizer
+from fsl_runtime.backends.base import Backend
 from fsl_runtime.images import load_image
 from fsl_runtime.photo_folders import photos_by_label
 from fsl_runtime.resizing import resize
 
-DRAWS = 60
+DRAWS, QUERIES = 12, 40
 FRAME = (640, 360)
-HEIGHTS = (0.15, 0.25, 0.4, 0.6)
-THINGS, VIEWS = 8, 6
+HEIGHTS = (0.15, 0.25, 0.4)
+THINGS, VIEWS = 5, 3
 
 
-class Photo(NamedTuple):
-    """Embedded once, for many galleries."""
+def remembering(backend: Backend) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """The same photos meet many galleries, so each batch is computed once."""
+    run, known = backend.run, {}
 
-    pixels: np.ndarray
-    vector: np.ndarray
-    crop: bytes
+    def remembered(images: np.ndarray) -> list[np.ndarray]:
+        if (key := hashlib.sha256(images).digest()) not in known:
+            known[key] = run(images)
+        return known[key]
 
-
-def embedded(recognizer: Recognizer, images: Iterable[np.ndarray]) -> list[Photo]:
-    size = recognizer.model.card.input_size
-    return [Photo(resize(image, size), recognizer.embed(image)[0], encode_crop(image)) for image in images]
-
-
-def enroll(recognizer: Recognizer, shots: dict[str | None, Sequence[Photo]]) -> None:
-    """In place of all that is enrolled."""
-    gallery = recognizer.gallery
-    gallery.remove(gallery.labels, gallery.negative_ids)
-    gallery.add(Shot(label, photo.vector[None], photo.crop) for label in shots for photo in shots[label])
+    return remembered
 
 
-def said(recognizer: Recognizer, photos: Sequence[Photo]) -> np.ndarray:
-    """(photos, 2): the label by the vectors alone, and the one that `recognize` gives."""
-    matcher, backdrop = recognizer.pipeline.matcher, recognizer.pipeline.backdrop
-    matches = matcher.match(np.array([photo.vector for photo in photos]), [Box(0, 0, 1, 1)] * len(photos))
-    checked = [
-        backdrop.checked(match, photo.pixels, photo.vector, matcher.refresh()) if backdrop else match
-        for match, photo in zip(matches, photos, strict=True)
-    ]
-    return np.array([[match.label or "" for match in each] for each in (matches, checked)]).T
+def enroll(recognizer: Recognizer, shots: dict[str, Sequence[np.ndarray]]) -> None:
+    """In place of all that is enrolled, and with no boxes."""
+    recognizer.gallery.remove(recognizer.labels)
+    for label, photos in shots.items():
+        recognizer.enroll(label, photos)
 
 
-def rates(recognizer: Recognizer, photos: dict[str, list[Photo]], size: int, shots: int) -> np.ndarray:
+def said(recognizer: Recognizer, photos: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array([recognizer.recognize(photo)[0].label or "" for photo in photos])
+
+
+def rates(recognizer: Recognizer, photos: dict[str, list[np.ndarray]], size: int) -> np.ndarray:
     rng, found = np.random.default_rng(0), []
     for _ in range(DRAWS):
-        labels = rng.choice(list(photos), size, False).tolist()
-        known = {label: [photos[label][index] for index in rng.permutation(len(photos[label]))] for label in labels}
-        enroll(recognizer, {label: known[label][:shots] for label in known})
-        named = np.concatenate([said(recognizer, known[label][shots:])[:, 1] == label for label in known])
-        strangers = [photo for label in photos if label not in known for photo in photos[label]]
-        found.append((named.mean(), np.mean(said(recognizer, strangers)[:, 1] != "")))
+        shots = {label: rng.integers(len(photos[label])) for label in rng.choice(list(photos), size, False).tolist()}
+        enroll(recognizer, {label: [photos[label][index]] for label, index in shots.items()})
+        others = [
+            (label, index) for label in photos for index in range(len(photos[label])) if shots.get(label) != index
+        ]
+        others = [others[number] for number in rng.permutation(len(others))]
+        known, strangers = (
+            [each for each in others if (each[0] in shots) == wanted][:QUERIES] for wanted in (True, False)
+        )
+        named, let_in = (
+            said(recognizer, [photos[label][index] for label, index in each]) for each in (known, strangers)
+        )
+        found.append((np.mean(named == [label for label, _ in known]), np.mean(let_in != "")))
     return 100 * np.mean(found, axis=0)
 
 
 def sets(recognizer: Recognizer, data: Path) -> None:
     for folder in sorted((data / "objects").iterdir()):
         photos = {
-            label: embedded(recognizer, (load_image(path).pixels for path in paths))
-            for label, paths in photos_by_label(folder).items()
+            label: [load_image(path).pixels for path in paths] for label, paths in photos_by_label(folder).items()
         }
-        for shots in (1, 3):
-            sizes = [size for size in (1, 3, 10, 30) if size < len(photos)]
-            cells = ["{:.0f} / {:.1f}".format(*rates(recognizer, photos, size, shots)) for size in sizes]
-            print(f"| {folder.name} | {shots} | {' | '.join(cells)} |", flush=True)
+        cells = [
+            "{:.0f} / {:.1f}".format(*rates(recognizer, photos, size)) for size in (1, 3, 10, 30) if size < len(photos)
+        ]
+        print(f"| {folder.name} | {' | '.join(cells)} |", flush=True)
 
 
 def backdrops(data: Path) -> Iterator[np.ndarray]:
@@ -120,34 +118,28 @@ def filmed(
 
 
 def fixed_camera(recognizer: Recognizer, data: Path) -> None:
-    """Each cell is the share that gets the label, by the vectors alone and then as `recognize` answers."""
+    """One thing is enrolled from a frame, with no box. Each cell is the share of frames that get its label."""
     rng = np.random.default_rng(0)
     things = [[cut_out(path) for path in paths] for paths in photos_by_label(data / "objects/coil").values()]
-    rows: dict[str, list[np.ndarray]] = defaultdict(list)
+    rows: dict[float, list[list[float]]] = defaultdict(list)
     for backdrop, height in itertools.product([resize(each, FRAME) for each in backdrops(data)], HEIGHTS):
         place = 0.5 + (rng.uniform(-0.25, 0.25, 2) if rng.random() < 0.25 else rng.normal(0, 0.04, 2))
         views = [[things[n][view] for view in rng.integers(8, size=VIEWS)] for n in rng.permutation(len(things))]
         empty, *photos = (
-            embedded(recognizer, (filmed(backdrop, view, height, place, rng) for view in each))
-            for each in ([None] * VIEWS, *views[:THINGS])
+            [filmed(backdrop, view, height, place, rng) for view in each] for each in ([None] * VIEWS, *views[:THINGS])
         )
-        for size, shots, negatives in ((1, 1, 0), (1, 3, 0), (2, 1, 0), (5, 1, 0), (1, 1, 1), (2, 1, 1), (5, 1, 1)):
-            for first in range(THINGS):
-                turned = photos[first:] + photos[:first]
-                enroll(recognizer, {None: empty[:negatives]} | {str(n): turned[n][:shots] for n in range(size)})
-                named = np.concatenate([said(recognizer, turned[n][shots:]) == str(n) for n in range(size)])
-                strangers = (empty[1:], [each[view] for each in turned[size:] for view in (0, 1)])
-                shares = np.array([named.mean(0), *((said(recognizer, each) != "").mean(0) for each in strangers)])
-                rows[f"{size} | {shots} | {'yes' if negatives else 'no'} | all"].append(shares)
-                if (size, shots, negatives) == (1, 1, 0):
-                    rows[f"1 | 1 | no | {height:.0%}"].append(shares)
-    for name, shares in sorted(rows.items(), key=lambda row: row[0].endswith("%")):
-        cells = [f"{before:.0f} → {after:.0f}" for before, after in 100 * np.mean(shares, axis=0)]
-        print(f"| {name} | {' | '.join(cells)} |")
+        for own in photos:
+            enroll(recognizer, {"thing": own[:1]})
+            strangers = [each[0] for each in photos if each is not own]
+            rows[height].append([np.mean(said(recognizer, each) != "") for each in (own[1:], empty, strangers)])
+    for height, shares in rows.items():
+        print(f"| {height:.0%} | {' | '.join(f'{share:.0f}' for share in 100 * np.mean(shares, axis=0))} |")
 
 
 def main(data: str, model: str = "objects") -> None:
     with Recognizer(model=model) as recognizer:
+        for backend in (recognizer.pipeline.finder.backend, recognizer.pipeline.embedder.backend):
+            backend.run = remembering(backend)
         sets(recognizer, Path(data))
         fixed_camera(recognizer, Path(data))
 

@@ -1,6 +1,6 @@
 """`watch` beside recognising every frame. Prints the figures of docs/video.md.
 
-usage: python benchmarks/video.py DATA objects | locate | faces FACE_MODEL | crossings FACE_MODEL
+usage: python benchmarks/video.py DATA objects | bottles [MODEL] | faces FACE_MODEL | crossings FACE_MODEL
 """
 
 import statistics
@@ -75,9 +75,9 @@ def faces(data: Path, model: str) -> None:
             recognizer.remove(clip.stem)
 
 
-def locate(data: Path) -> None:
+def bottles(data: Path, model: str = "objects") -> None:
     clip = data / "videos/objects/bottle-detection.mp4"
-    with Recognizer(model="locate") as recognizer:
+    with Recognizer(model=model) as recognizer:
         recognizer.enroll("bottle", next(frames_of(clip)), box=BOTTLE)
         compare(recognizer, clip, stride=20, rounds=1)
 
@@ -110,7 +110,7 @@ def crossings(data: Path, model: str, pairs: int = 30, side: int = 150) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (objects, faces, locate, crossings)}
+    parts = {part.__name__: part for part in (objects, faces, bottles, crossings)}
     if len(sys.argv) < 3 or sys.argv[2] not in parts:
         sys.exit(__doc__)
     parts[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])
