@@ -83,10 +83,11 @@ def test_enroll_from_the_browsers_camera_then_rename_and_delete(serve, visit):
     assert labels_of(client) == []
 
 
-def test_drag_a_box_and_drop_photos_with_a_token(serve, visit, film, jpegs):
+@pytest.mark.parametrize("mode", ["--whole-frame", "--search"])
+def test_drag_a_box_and_drop_photos_with_a_token(serve, visit, film, jpegs, mode):
     token = "to+ken/" * 3
     client = serve(
-        "--source", film("rocket"), env={"FSL_EDGE_TOKEN": token}, headers={"authorization": f"Bearer {token}"}
+        mode, "--source", film("rocket"), env={"FSL_EDGE_TOKEN": token}, headers={"authorization": f"Bearer {token}"}
     )
     page = visit(client, f"#token={token}")
     expect(page.locator(".box")).to_be_visible()
@@ -102,9 +103,12 @@ def test_drag_a_box_and_drop_photos_with_a_token(serve, visit, film, jpegs):
     box = [int(number) for number in request.value.url.partition("box=")[2].split("%2C")]
     width, height = size["width"], size["height"]
     assert box == pytest.approx([width / 4, height / 2, width / 2, height / 4], abs=2)
-    expect(page.locator(".box .name")).to_have_text("pad")
-    button(page, "Watch the whole frame").click()
-    expect(page.locator(".box")).to_have_attribute("style", re.compile("width: 100%"))
+    expect(page.locator(".label .name")).to_have_text("pad")
+    if mode == "--whole-frame":
+        expect(page.locator(".box .name")).to_have_text("pad")
+        button(page, "Watch the whole frame").click()
+        expect(page.locator(".box")).to_have_attribute("style", re.compile("width: 100%"))
+    expect(button(page, "Watch the whole frame")).to_be_hidden()
 
     files = page.evaluate_handle(
         """(photo) => {
