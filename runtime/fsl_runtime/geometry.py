@@ -83,6 +83,12 @@ def containment(inner: ArrayLike, outer: ArrayLike) -> np.ndarray:
     return shared / np.maximum(own, 1e-9)
 
 
+def overlap_of_smaller(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """For every pair of boxes, the share of the smaller one's area that lies in the other."""
+    shared, one, other = _areas(first, second)
+    return shared / np.maximum(np.minimum(one, other), 1e-9)
+
+
 def parse_box(text: str) -> list[float]:
     try:
         x, y, width, height = map(float, text.split(","))

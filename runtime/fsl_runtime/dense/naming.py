@@ -20,7 +20,7 @@ from fsl_runtime.results import Box, Candidate, Match
 COLOUR_SHARE = 0.2
 # What a patch's margin gains for lying in a box that was named.
 BOX_PRIOR = 0.5
-# A score gains this times the logarithm of its region's objectness, as in search/pipeline.py.
+# A score gains this times the logarithm of its region's objectness.
 OBJECTNESS_WEIGHT = 0.06
 
 

@@ -10,7 +10,7 @@ from fsl_runtime.finders.base import NO_HINTS, Hints, Region
 from fsl_runtime.finders.crop import CropFinder
 from fsl_runtime.finders.object_scan import DEFAULT_MIN_SIZE, scan
 from fsl_runtime.finders.usable_shots import check_usable
-from fsl_runtime.geometry import area, containment, cut, shared_area, whole
+from fsl_runtime.geometry import area, cut, overlap_of_smaller, shared_area, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.results import Box
 
@@ -82,7 +82,7 @@ def _subject(places: Sequence[Box], sureness: Sequence[float]) -> int:
     salience = objectness ** SALIENCE_POWERS[0] * boxes[:, 2:].prod(axis=1) ** SALIENCE_POWERS[1]
     salience *= np.exp(-off_centre / (2 * CENTRE_DEVIATION**2))
     best = int(salience.argmax())
-    apart = np.maximum(containment(boxes, boxes[best])[:, 0], containment(boxes[best], boxes)[0]) < 0.5
+    apart = overlap_of_smaller(boxes[best], boxes)[0] < 0.5
     clear = objectness[best] > SUBJECT_OBJECTNESS and salience[best] > SUBJECT_LEAD * salience[apart].max(initial=0)
     return best + 1 if clear else 0
 

@@ -5,6 +5,8 @@ The table exists once a shot has such a score. Its triggers hold for every write
 
 import sqlite3
 
+from fsl_runtime.gallery.database import has_table
+
 SCHEMA = (
     "CREATE TABLE clutter (shot TEXT PRIMARY KEY, score REAL NOT NULL)",
     "CREATE INDEX clutter_by_score ON clutter (score)",
@@ -14,22 +16,18 @@ SCHEMA = (
 )
 
 
-def _has_table(sql: sqlite3.Connection) -> bool:
-    return sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'clutter'").fetchone() is not None
-
-
 def store(sql: sqlite3.Connection, shot_id: str, score: float) -> None:
-    for statement in () if _has_table(sql) else SCHEMA:
+    for statement in () if has_table(sql, "clutter") else SCHEMA:
         sql.execute(statement)
     sql.execute("REPLACE INTO clutter VALUES (?, ?)", [shot_id, score])
 
 
 def score_of(sql: sqlite3.Connection, shot_id: str) -> float | None:
-    row = _has_table(sql) and sql.execute("SELECT score FROM clutter WHERE shot = ?", [shot_id]).fetchone()
+    row = has_table(sql, "clutter") and sql.execute("SELECT score FROM clutter WHERE shot = ?", [shot_id]).fetchone()
     return row[0] if row else None
 
 
 def highest(sql: sqlite3.Connection) -> float:
     """-1 if no shot has a score."""
     query = "SELECT coalesce(max(score), -1) FROM clutter WHERE score > -1 AND score < 1"
-    return sql.execute(query).fetchone()[0] if _has_table(sql) else -1.0
+    return sql.execute(query).fetchone()[0] if has_table(sql, "clutter") else -1.0

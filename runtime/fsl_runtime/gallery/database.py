@@ -36,6 +36,10 @@ class BusyError(GalleryError):
     """Another process or thread held the gallery for longer than the caller would wait."""
 
 
+def has_table(sql: sqlite3.Connection, name: str) -> bool:
+    return sql.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone() is not None
+
+
 class Database:
     """One connection, shared by threads.
 

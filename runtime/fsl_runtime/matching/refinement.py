@@ -10,6 +10,7 @@ import numpy as np
 
 from fsl_runtime.errors import InputError
 from fsl_runtime.gallery import blocks
+from fsl_runtime.gallery.database import has_table
 from fsl_runtime.gallery.records import label_key
 from fsl_runtime.gallery.store import Gallery
 from fsl_runtime.matching.index import NEGATIVE
@@ -24,12 +25,8 @@ TRIGGERS = {
 MAX_PROTOTYPES = 10_000
 
 
-def _has_table(sql: sqlite3.Connection) -> bool:
-    return sql.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [TABLE]).fetchone() is not None
-
-
 def is_refined(sql: sqlite3.Connection) -> bool:
-    return _has_table(sql) and sql.execute(f"SELECT 1 FROM {TABLE}").fetchone() is not None
+    return has_table(sql, TABLE) and sql.execute(f"SELECT 1 FROM {TABLE}").fetchone() is not None
 
 
 def check_refinable(gallery: Gallery) -> None:
@@ -71,7 +68,7 @@ def store_refinement(gallery: Gallery, unlabelled: np.ndarray, bars: np.ndarray)
 def erase_refinement(gallery: Gallery) -> bool:
     """Says whether there was one."""
     with gallery.changing() as (sql, touched):
-        if not _has_table(sql):
+        if not has_table(sql, TABLE):
             return False
         touched.update(_refined_ids(sql))
         _drop(sql)

@@ -7,7 +7,7 @@ import numpy as np
 from fsl_runtime.finders.base import NO_HINTS, Hints, Region
 from fsl_runtime.finders.objects import ObjectFinder, subject_of, thing_in
 from fsl_runtime.gallery.records import encode_crop
-from fsl_runtime.geometry import containment, whole
+from fsl_runtime.geometry import overlap_of_smaller, whole
 from fsl_runtime.images import Picture
 from fsl_runtime.matching.decision import discounted
 from fsl_runtime.matching.planes import dots
@@ -105,7 +105,7 @@ class SearchPipeline(Pipeline):
 
     def _clutter_level(self, regions: list[Region], box: Box, shot: np.ndarray) -> float | None:
         boxes = [region.box for region in regions]
-        apart = np.maximum(containment(boxes, box)[:, 0], containment(box, boxes)[0]) < CLUTTER_OVERLAP
+        apart = overlap_of_smaller(box, boxes)[0] < CLUTTER_OVERLAP
         others = [regions[index] for index in np.flatnonzero(apart)[:CLUTTER_REGIONS]]
         if not others:
             return None
